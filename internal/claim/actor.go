@@ -1,0 +1,70 @@
+// Package claim decides who owns a thing. It is pure: each resource type stores the records itself.
+// docs/ownership.md describes the rules and the stored format.
+package claim
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"regexp"
+	"strings"
+
+	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
+)
+
+// Actor is a resource acting on one event.
+type Actor struct {
+	cfnresponse.Event
+	// ID is the physical id that its claims carry. Empty, it matches any claim of the resource, which
+	// is all that a Delete can go by when CloudFormation invented the id.
+	ID string
+}
+
+var bareUUID = regexp.MustCompile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+// MadeByCDK reports whether the actor has the id that CDK's own handler left.
+func (a Actor) MadeByCDK() bool { return bareUUID.MatchString(a.ID) }
+
+func (a Actor) request() string    { return Digest(a.RequestID) }
+func (a Actor) invocation() string { return Digest(a.InvocationID) }
+func (a Actor) key() string        { return Digest(a.StackID, a.LogicalResourceID, a.ID) }
+
+// Digest is a short, stable stand-in for a list of strings.
+func Digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
+	return hex.EncodeToString(sum[:6])
+}
+
+// PropertiesDigest recognises a set of properties when it returns, whatever the order of its keys.
+func PropertiesDigest(raw json.RawMessage) string {
+	var tree any
+	if json.Unmarshal(raw, &tree) == nil {
+		raw, _ = json.Marshal(tree)
+	}
+	return Digest(string(raw))
+}
+
+const idPrefix = "cfnkube:"
+
+// NewID issues the physical id for a target. Every delivery of the event gets the same one.
+func NewID(event cfnresponse.Event, target string) string {
+	return idPrefix + target + ":" + Digest(event.StackID, event.LogicalResourceID, event.RequestID)
+}
+
+// TargetOf returns the target for which NewID issued id, or "" if it did not.
+func TargetOf(id string) string {
+	rest, ok := strings.CutPrefix(id, idPrefix)
+	if end := strings.LastIndex(rest, ":"); ok && end > 0 {
+		return rest[:end]
+	}
+	return ""
+}
+
+// Deleter is the actor for a Delete event.
+func Deleter(event cfnresponse.Event) Actor {
+	a := Actor{Event: event, ID: event.PhysicalResourceID}
+	if event.FailedCreate != "" || !a.MadeByCDK() && TargetOf(a.ID) == "" {
+		a.ID = ""
+	}
+	return a
+}

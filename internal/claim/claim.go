@@ -1,0 +1,135 @@
+package claim
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
+)
+
+// remembered is how many requests a claim recalls. Lambda redelivers within minutes, so a few suffice.
+const remembered = 10
+
+// Claim is one resource's hold on a thing.
+type Claim struct {
+	Stack    string `json:"stack"`
+	Resource string `json:"resource"`
+	ID       string `json:"id"`
+	// Requests are digests of the latest request ids, oldest first; Failed are those known to have failed.
+	Requests []string `json:"requests,omitempty"`
+	Failed   []string `json:"failed,omitempty"`
+	// Invocation is a digest of the invocation in which a Create made the claim.
+	Invocation string `json:"invocation,omitempty"`
+	// Prior is the id that the claim had before a Create of the same resource took it over.
+	Prior string `json:"prior,omitempty"`
+}
+
+// String names the resource as a stack's owner would look for it.
+func (c Claim) String() string {
+	stack := c.Stack
+	if parts := strings.Split(stack, "/"); len(parts) == 3 {
+		stack = parts[1]
+	}
+	return c.Resource + " in stack " + stack
+}
+
+// Claims are all the holds on one thing, at most one for each resource.
+type Claims []Claim
+
+// Of returns the claim of the actor's resource, or nil.
+func (cs Claims) Of(a Actor) *Claim {
+	for i := range cs {
+		if cs[i].Stack == a.StackID && cs[i].Resource == a.LogicalResourceID {
+			return &cs[i]
+		}
+	}
+	return nil
+}
+
+// String lists the resources that hold a claim.
+func (cs Claims) String() string {
+	names := make([]string, len(cs))
+	for i, c := range cs {
+		names[i] = c.String()
+	}
+	return strings.Join(names, " and ")
+}
+
+// Stamp records that the actor's event has written the thing, and makes the claim if there is none.
+func (cs *Claims) Stamp(a Actor) {
+	c := cs.Of(a)
+	if c == nil {
+		*cs = append(*cs, Claim{Stack: a.StackID, Resource: a.LogicalResourceID})
+		c = &(*cs)[len(*cs)-1]
+	}
+	switch {
+	case a.RequestType != cfnresponse.Create:
+		c.Prior, c.Invocation = "", ""
+	case !c.Latest(a):
+		c.Prior, c.Invocation = c.ID, a.invocation()
+	}
+	c.ID = a.ID
+	c.note(a.request())
+	c.Failed = slices.DeleteFunc(c.Failed, func(r string) bool { return r == a.request() || !slices.Contains(c.Requests, r) })
+}
+
+// MarkFailed records that the actor's event failed.
+func (c *Claim) MarkFailed(a Actor) {
+	c.note(a.request())
+	if !slices.Contains(c.Failed, a.request()) {
+		c.Failed = append(c.Failed, a.request())
+	}
+}
+
+func (c *Claim) note(request string) {
+	if !slices.Contains(c.Requests, request) {
+		c.Requests = append(c.Requests, request)
+		c.Requests = c.Requests[max(0, len(c.Requests)-remembered):]
+	}
+}
+
+func (c *Claim) last() string {
+	if c == nil || len(c.Requests) == 0 {
+		return ""
+	}
+	return c.Requests[len(c.Requests)-1]
+}
+
+// Latest reports whether the actor's event is the last that the claim has seen. c may be nil.
+func (c *Claim) Latest(a Actor) bool { return c.last() == a.request() }
+
+// Late reports whether the actor's event is a copy of one that later events have followed. c may be nil.
+func (c *Claim) Late(a Actor) bool {
+	return c != nil && slices.Contains(c.Requests, a.request()) && !c.Latest(a)
+}
+
+// HasFailed reports whether the actor's event is known to have failed before. c may be nil.
+func (c *Claim) HasFailed(a Actor) bool { return c != nil && slices.Contains(c.Failed, a.request()) }
+
+// answersTo reports whether the actor may give the claim up. A later life of the same logical id
+// has another physical id, and a Delete meant for an earlier life must not touch it.
+func (c *Claim) answersTo(a Actor) bool {
+	switch {
+	case a.CleanUp:
+		return c.Invocation == a.invocation()
+	case a.FailedCreate != "":
+		return c.last() == Digest(a.FailedCreate)
+	}
+	return a.ID == "" || a.ID == c.ID
+}
+
+// Withdraw removes the actor's claim, and reports whether that changed anything. A Create that never
+// succeeded hands the claim back to the life of the resource that held it before.
+func (cs *Claims) Withdraw(a Actor) bool {
+	c := cs.Of(a)
+	if c == nil || !c.answersTo(a) {
+		return false
+	}
+	if a.ID == "" && c.Prior != "" {
+		c.ID, c.Prior, c.Invocation = c.Prior, "", ""
+		c.Requests = c.Requests[:max(0, len(c.Requests)-1)]
+		return true
+	}
+	*cs = slices.DeleteFunc(*cs, func(c Claim) bool { return c.Stack == a.StackID && c.Resource == a.LogicalResourceID })
+	return true
+}

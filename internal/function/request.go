@@ -1,0 +1,39 @@
+package function
+
+import (
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/cfnkube/cfnkube/internal/props"
+	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
+)
+
+// Request is an event with its log.
+type Request struct {
+	cfnresponse.Event
+	log *slog.Logger
+}
+
+// CDKType reports whether the resource has one of CDK's type names.
+func (r Request) CDKType() bool { return strings.HasPrefix(r.ResourceType, "Custom::AWSCDK-") }
+
+// Info logs one thing done, which began at start.
+func (r Request) Info(start time.Time, message string, args ...any) {
+	r.log.Info(message, append(args, "durationMs", time.Since(start).Milliseconds())...)
+}
+
+// Warn logs one thing left undone.
+func (r Request) Warn(start time.Time, message string, args ...any) {
+	r.log.Warn(message, append(args, "durationMs", time.Since(start).Milliseconds())...)
+}
+
+// Check ends the decoding of properties. Unknown ones are only logged on CDK's types, which CDK may extend.
+func (r Request) Check(d *props.Decoder) error {
+	if !r.CDKType() {
+		d.RefuseUnknown()
+	} else if unknown := d.Unknown(); len(unknown) > 0 {
+		r.Warn(time.Now(), "ignored unknown properties", "properties", unknown)
+	}
+	return d.Err()
+}

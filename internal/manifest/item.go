@@ -1,0 +1,70 @@
+package manifest
+
+import (
+	"fmt"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+const claimsAnnotation = "cfnkube.io/claims"
+
+// item is one object of a manifest, located in a cluster.
+type item struct {
+	ref     kube.Ref
+	desired *unstructured.Unstructured
+	live    *unstructured.Unstructured // as last seen; nil if it is not there
+	// definedBy is the CRD of its kind, if that is in the same manifest.
+	definedBy *item
+	// listedBefore says that the old properties have it too.
+	listedBefore bool
+	// redefined says of a CRD that this event changed its spec.
+	redefined bool
+}
+
+// key is an object's identity, which its apiVersion is no part of.
+type key struct {
+	schema.GroupKind
+	namespace, name string
+}
+
+func (it *item) key() key { return key{it.ref.GroupKind(), it.ref.Namespace, it.ref.Name} }
+
+// recordOf reads the claims on live, which may be nil.
+func recordOf(ref kube.Ref, live *unstructured.Unstructured) (claim.Record, error) {
+	if live == nil {
+		return claim.Record{}, nil
+	}
+	record, err := claim.Parse(live.GetAnnotations()[claimsAnnotation])
+	if err != nil {
+		err = fmt.Errorf("%s: cannot read the annotation %s: %w; use the release that wrote it, or remove it", ref, claimsAnnotation, err)
+	}
+	return record, err
+}
+
+// claimOf returns the actor's claim on the object as last seen, or nil.
+func (it *item) claimOf(actor claim.Actor) *claim.Claim {
+	record, _ := recordOf(it.ref, it.live)
+	return record.Claims.Of(actor)
+}
+
+// withRecord returns the desired object with its claims, sharing all else with the original.
+func (it *item) withRecord(record claim.Record) *unstructured.Unstructured {
+	obj := maps.Clone(it.desired.Object)
+	metadata, _ := obj["metadata"].(map[string]any)
+	own, _ := metadata["annotations"].(map[string]any)
+	annotations := map[string]any{}
+	maps.Copy(annotations, own)
+	annotations[claimsAnnotation] = record.Encode()
+	metadata = maps.Clone(metadata)
+	metadata["annotations"], obj["metadata"] = annotations, metadata
+	return &unstructured.Unstructured{Object: obj}
+}
+
+func terminating(live *unstructured.Unstructured) bool {
+	return live != nil && live.GetDeletionTimestamp() != nil
+}

@@ -1,0 +1,164 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/cfnkube/cfnkube/internal/parallel"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// locate finds and reads the objects to apply. Each kind must be served as written, by the cluster
+// or by a CRD among the objects.
+func locate(ctx context.Context, client *kube.Client, objects []*unstructured.Unstructured) ([]*item, error) {
+	items := make([]*item, len(objects))
+	crds := map[schema.GroupKind]*item{}
+	for i, obj := range objects {
+		items[i] = &item{desired: obj}
+		if obj.GroupVersionKind().GroupKind() == crdKind {
+			crds[definedKind(obj)] = items[i]
+		}
+	}
+	for _, it := range items {
+		it.definedBy = crds[it.desired.GroupVersionKind().GroupKind()]
+	}
+	err := readAll(ctx, client, items, func(ctx context.Context, it *item) (kube.Resource, error) {
+		if it.definedBy != nil {
+			return definedResource(it.definedBy.desired, it.desired.GroupVersionKind())
+		}
+		return client.Resolve(ctx, it.desired.GroupVersionKind())
+	})
+	if err != nil {
+		return nil, err
+	}
+	var repeats []error
+	seen := map[key]int{}
+	for _, it := range items {
+		if seen[it.key()]++; seen[it.key()] == 2 {
+			repeats = append(repeats, fmt.Errorf("invalid properties: Manifest lists %s twice; keep one", it.ref))
+		}
+	}
+	return items, errors.Join(repeats...)
+}
+
+// locateOld finds and reads objects to let go of, in whatever version is served. It leaves out those
+// that are not there, and returns the others beside an error. Objects among current are only marked.
+func locateOld(ctx context.Context, client *kube.Client, objects []*unstructured.Unstructured, current []*item) ([]*item, error) {
+	byKey := map[key]*item{}
+	byUID := map[string]*item{}
+	for _, it := range current {
+		byKey[it.key()] = it
+		if it.live != nil {
+			byUID[string(it.live.GetUID())] = it
+		}
+	}
+	var items []*item
+	for _, obj := range objects {
+		kind := obj.GroupVersionKind()
+		asNamespaced := &item{ref: kube.Resource{GroupVersionKind: kind, Namespaced: true}.Ref(obj.GetNamespace(), obj.GetName())}
+		if it, ok := byKey[asNamespaced.key()]; ok {
+			it.listedBefore = true
+		} else if it, ok := byKey[key{kind.GroupKind(), "", obj.GetName()}]; ok {
+			it.listedBefore = true
+		} else {
+			items = append(items, &item{desired: obj})
+		}
+	}
+	err := readAll(ctx, client, items, func(ctx context.Context, it *item) (kube.Resource, error) {
+		resource, err := client.Find(ctx, it.desired.GroupVersionKind())
+		if errors.Is(err, kube.ErrNoKind) {
+			return kube.Resource{}, nil
+		}
+		return resource, err
+	})
+
+	var found []*item
+	for _, it := range items {
+		if it.live == nil {
+			continue
+		}
+		// The uid gives away one object under two names: listed twice, or moved to another group.
+		if same, ok := byUID[string(it.live.GetUID())]; ok {
+			same.listedBefore = true
+			continue
+		}
+		byUID[string(it.live.GetUID())] = it
+		found = append(found, it)
+	}
+	return found, err
+}
+
+// readAll sets each item's ref and live object. It skips those for which resolve gives no resource.
+func readAll(ctx context.Context, client *kube.Client, items []*item, resolve func(context.Context, *item) (kube.Resource, error)) error {
+	var kinds [][]*item
+	index := map[schema.GroupVersionKind]int{}
+	for _, it := range items {
+		i, ok := index[it.desired.GroupVersionKind()]
+		if !ok {
+			i, index[it.desired.GroupVersionKind()] = len(kinds), len(kinds)
+			kinds = append(kinds, nil)
+		}
+		kinds[i] = append(kinds[i], it)
+	}
+
+	// A read that finds its path gone renews what the client knows, which the second round takes up.
+	for range 2 {
+		stale := map[*item]bool{}
+		before := make([]kube.Ref, len(items))
+		for i, it := range items {
+			before[i] = it.ref
+		}
+		resolveErr := parallel.All(ctx, kinds, func(ctx context.Context, same []*item) error {
+			resource, err := resolve(ctx, same[0])
+			if err != nil {
+				return fmt.Errorf("%s %s: %w", same[0].desired.GetKind(), same[0].desired.GetName(), err)
+			}
+			for _, it := range same {
+				it.ref = resource.Ref(it.desired.GetNamespace(), it.desired.GetName())
+			}
+			return nil
+		})
+		for i, it := range items {
+			stale[it] = it.ref != before[i] && it.ref.Plural != ""
+		}
+		readErr := parallel.All(ctx, items, func(ctx context.Context, it *item) (err error) {
+			if stale[it] {
+				it.live, err = client.Get(ctx, it.ref)
+			}
+			return err
+		})
+		if err := errors.Join(resolveErr, readErr); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func definedKind(crd *unstructured.Unstructured) schema.GroupKind {
+	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
+	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
+	return schema.GroupKind{Group: group, Kind: kind}
+}
+
+// definedResource reads a kind from its CRD, which the cluster may not have yet.
+func definedResource(crd *unstructured.Unstructured, gvk schema.GroupVersionKind) (kube.Resource, error) {
+	scope, _, _ := unstructured.NestedString(crd.Object, "spec", "scope")
+	plural, _, _ := strings.Cut(crd.GetName(), ".")
+	versions, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
+	list, _ := versions.([]any)
+	var served []string
+	for _, version := range list {
+		if version, ok := version.(map[string]any); ok && version["served"] == true {
+			if version["name"] == gvk.Version {
+				return kube.Resource{GroupVersionKind: gvk, Plural: plural, Namespaced: scope != "Cluster"}, nil
+			}
+			served = append(served, fmt.Sprint(gvk.Group, "/", version["name"]))
+		}
+	}
+	return kube.Resource{}, fmt.Errorf("the manifest's CRD %s does not serve apiVersion %s; it serves %v", crd.GetName(), gvk.GroupVersion(), served)
+}

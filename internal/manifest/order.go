@@ -1,0 +1,57 @@
+package manifest
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// stage is a place in the order of applying. Deleting reverses it.
+type stage int
+
+const (
+	foundations stage = iota // what other objects live in, or are instances of
+	identities               // what admission looks up when it judges other objects
+	inputs                   // what pods read as they start
+	workloads
+	controlled   // what a controller among the workloads may have to finalize
+	interceptors // what could block every later write while its pods are not up
+	stageCount
+)
+
+var crdKind = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+
+func stageOf(gk schema.GroupKind) stage {
+	switch gk.Group {
+	case "apiextensions.k8s.io":
+		return foundations
+	case "admissionregistration.k8s.io", "apiregistration.k8s.io":
+		return interceptors
+	case "", "apps", "batch", "autoscaling", "policy", "extensions", "rbac.authorization.k8s.io", "networking.k8s.io",
+		"storage.k8s.io", "scheduling.k8s.io", "node.k8s.io":
+	default:
+		return controlled
+	}
+	switch {
+	case gk.Kind == "Namespace":
+		return foundations
+	case gk.Kind == "Ingress":
+		return controlled
+	case strings.HasSuffix(gk.Kind, "Class"), slices.Contains([]string{"ServiceAccount", "Role", "ClusterRole", "ResourceQuota", "LimitRange"}, gk.Kind):
+		return identities
+	case slices.Contains([]string{
+		"ConfigMap", "Secret", "RoleBinding", "ClusterRoleBinding", "Service", "NetworkPolicy", "PersistentVolume", "PersistentVolumeClaim",
+	}, gk.Kind):
+		return inputs
+	}
+	return workloads
+}
+
+func inStages(items []*item) (stages [stageCount][]*item) {
+	for _, it := range items {
+		s := stageOf(it.ref.GroupKind())
+		stages[s] = append(stages[s], it)
+	}
+	return stages
+}

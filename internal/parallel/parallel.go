@@ -1,0 +1,64 @@
+// Package parallel runs one step over many objects, with a bound.
+package parallel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cfnkube/cfnkube/internal/retry"
+)
+
+// limit keeps one function well inside the API server's fair share for a client.
+const limit = 16
+
+// All calls step for every item, and joins the errors in the items' order.
+// Once one item has used up a retry window, those not yet begun get a single try.
+func All[T any](ctx context.Context, items []T, step func(context.Context, T) error) error {
+	errs := make([]error, len(items))
+	var exhausted atomic.Bool
+	var group errgroup.Group
+	group.SetLimit(limit)
+	for i, item := range items {
+		group.Go(func() error {
+			ctx := ctx
+			if exhausted.Load() {
+				ctx = retry.Once(ctx)
+			}
+			defer func() {
+				// The protocol layer cannot recover a panic in another goroutine.
+				if value := recover(); value != nil {
+					slog.ErrorContext(ctx, "panic", "trace", string(debug.Stack()))
+					errs[i] = fmt.Errorf("the function panicked: %v", value)
+				}
+			}()
+			if errs[i] = step(ctx, item); retry.Exhausted(errs[i]) {
+				exhausted.Store(true)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return errors.Join(errs...)
+}
+
+// UntilError is All, but begins no item after one has failed. Those under way finish, so that no
+// write is left in doubt.
+func UntilError[T any](ctx context.Context, items []T, step func(context.Context, T) error) error {
+	var failed atomic.Bool
+	return All(ctx, items, func(ctx context.Context, item T) error {
+		if failed.Load() {
+			return nil
+		}
+		err := step(ctx, item)
+		if err != nil {
+			failed.Store(true)
+		}
+		return err
+	})
+}

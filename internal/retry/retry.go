@@ -1,0 +1,110 @@
+// Package retry rides out start-up races. Whoever understands an error marks it; Do repeats what is marked.
+package retry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+// Windows says for how long each class of error is retried.
+type Windows struct {
+	Fault  time.Duration
+	NotYet time.Duration
+}
+
+// Default holds the windows that apply where no setting gives others.
+var Default = Windows{Fault: 3 * time.Minute, NotYet: time.Minute}
+
+type class int
+
+const (
+	final class = iota
+	fault
+	notYet
+	exhausted
+)
+
+type marked struct {
+	error
+	class class
+}
+
+func (m marked) Unwrap() error { return m.error }
+
+// Fault marks a network fault, throttling or a server's error.
+func Fault(err error) error { return marked{err, fault} }
+
+// NotYet marks a refusal that may only mean that a permission or an object has yet to arrive.
+func NotYet(err error) error { return marked{err, notYet} }
+
+// Final marks an error that waiting will not mend, whatever it wraps.
+func Final(err error) error { return marked{err, final} }
+
+// Marked reports whether err has been given a class.
+func Marked(err error) bool { return errors.As(err, new(marked)) }
+
+// Exhausted reports whether err outlasted its window.
+func Exhausted(err error) bool { return classOf(err) == exhausted }
+
+func classOf(err error) class {
+	var m marked
+	errors.As(err, &m)
+	return m.class
+}
+
+type onceKey struct{}
+
+// Once returns a context in which Do does not repeat. It serves the rest of a batch after one
+// member has used up a window, so that the windows do not add up.
+func Once(ctx context.Context) context.Context { return context.WithValue(ctx, onceKey{}, true) }
+
+// Do calls try until it succeeds, fails for good, outlasts its error's window, or ctx ends.
+// It returns the last real cause, never a bare "deadline exceeded" in its place.
+func (w Windows) Do(ctx context.Context, try func() error) error {
+	start := time.Now()
+	since := map[class]time.Time{}
+	var last error
+	for delay := 25 * time.Millisecond; ; delay = min(2*delay, 5*time.Second) {
+		attempt := time.Now()
+		err := try()
+		class := classOf(err)
+		if ctx.Err() != nil && last != nil && errors.Is(err, ctx.Err()) {
+			return giveUp(last, start)
+		}
+		if class != fault && class != notYet {
+			return err
+		}
+		last = err
+		if since[class].IsZero() {
+			since[class] = attempt
+		}
+		window := w.Fault
+		if class == notYet {
+			window = w.NotYet
+		}
+		left := window - time.Since(since[class])
+		if left <= 0 || ctx.Value(onceKey{}) != nil || !Sleep(ctx, min(left, delay/2+rand.N(delay/2))) {
+			return giveUp(err, start)
+		}
+	}
+}
+
+func giveUp(err error, start time.Time) error {
+	if spent := time.Since(start).Round(time.Second); spent > 0 {
+		err = fmt.Errorf("%w (tried for %s)", err, spent)
+	}
+	return marked{err, exhausted}
+}
+
+// Sleep pauses, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,126 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
+)
+
+// Admins is the group of an access entry that may do anything. Unlike system:masters it goes
+// through RBAC and flow control, as an EKS access policy does.
+const Admins = "sandbox:admins"
+
+// Cluster is a real control plane without nodes.
+type Cluster struct {
+	Name string
+	// Config and Kubeconfig, a file's path, give an administrator's access that bypasses sign-in.
+	Config     *rest.Config
+	Kubeconfig string
+}
+
+// AddCluster starts another control plane, and lists it in EKS with access for the sandbox's roles.
+func (s *Sandbox) AddCluster(ctx context.Context, name string) (*Cluster, error) {
+	dir, err := os.MkdirTemp(s.dir, "cluster-")
+	if err != nil {
+		return nil, err
+	}
+	address, err := freeAddress()
+	if err != nil {
+		return nil, err
+	}
+	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
+		return nil, err
+	}
+	file := func(name string) string { return filepath.Join(dir, name) }
+	c := &Cluster{Name: name, Kubeconfig: file("kubeconfig"), Config: &rest.Config{
+		Host: "https://" + address, BearerToken: rand.Text(), TLSClientConfig: rest.TLSClientConfig{CAData: certPEM}, QPS: -1,
+		WarningHandlerWithContext: rest.NoWarnings{},
+	}}
+	err = errors.Join(
+		os.WriteFile(file("tls.crt"), certPEM, 0o600),
+		os.WriteFile(file("tls.key"), keyPEM, 0o600),
+		os.WriteFile(file("signing.key"), signingKey, 0o600),
+		os.WriteFile(file("tokens.csv"), []byte(c.Config.BearerToken+",admin,admin,system:masters\n"), 0o600),
+		writeKubeconfig(c.Kubeconfig, c.Config),
+		writeKubeconfig(file("webhook"), &rest.Config{Host: s.AWS.AuthenticatorURL(name)}),
+	)
+	if err != nil {
+		return nil, err
+	}
+
+	_, port, _ := net.SplitHostPort(address)
+	apiServer, err := s.start("kube-apiserver",
+		"--etcd-servers=http://"+s.etcd, "--etcd-prefix=/"+filepath.Base(dir),
+		"--secure-port="+port, "--tls-cert-file="+file("tls.crt"), "--tls-private-key-file="+file("tls.key"),
+		// These keep Service addresses, and so calls to webhooks and APIServices, on loopback.
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.1.0.0/16",
+		"--service-account-issuer=https://sandbox.invalid",
+		"--service-account-key-file="+file("signing.key"), "--service-account-signing-key-file="+file("signing.key"),
+		"--authorization-mode=RBAC", "--token-auth-file="+file("tokens.csv"),
+		"--authentication-token-webhook-config-file="+file("webhook"), "--authentication-token-webhook-version=v1",
+		"--authentication-token-webhook-cache-ttl=0s", "--allow-privileged=true", "--profiling=false")
+	if err != nil {
+		return nil, err
+	}
+	client, err := rest.HTTPClientFor(c.Config)
+	if err != nil {
+		return nil, err
+	}
+	answers := func(method, path, body string) func() bool {
+		return func() bool {
+			req, _ := http.NewRequestWithContext(ctx, method, c.Config.Host+path, strings.NewReader(body))
+			resp, err := client.Do(req)
+			return err == nil && resp.Body.Close() == nil && resp.StatusCode < 300
+		}
+	}
+	if err := apiServer.await(ctx, answers(http.MethodGet, "/readyz", "")); err != nil {
+		return nil, err
+	}
+	binding := fmt.Sprintf(`{"metadata":{"name":%[1]q},"roleRef":{"kind":"ClusterRole","name":"cluster-admin"},"subjects":[{"kind":"Group","name":%[1]q}]}`, Admins)
+	if err := apiServer.await(ctx, answers(http.MethodPost, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding)); err != nil {
+		return nil, err
+	}
+	controllers, err := s.start("kube-controller-manager", "--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
+		"--controllers=namespace,garbagecollector,serviceaccount,clusterrole-aggregation,pvc-protection,pv-protection",
+		"--kube-api-qps=200", "--kube-api-burst=400")
+	if err != nil {
+		return nil, err
+	}
+	if err := controllers.await(ctx, answers(http.MethodGet, "/api/v1/namespaces/default/serviceaccounts/default", "")); err != nil {
+		return nil, err
+	}
+	s.AWS.PutCluster(localaws.Cluster{
+		Name: name, Endpoint: c.Config.Host, CA: certPEM, ControlPlane: name,
+		AccessEntries: map[string][]string{FunctionRole: {Admins}, KubectlRole: {Admins}},
+	})
+	return c, nil
+}
+
+func writeKubeconfig(path string, config *rest.Config) error {
+	const name = "sandbox"
+	return clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}, path)
+}

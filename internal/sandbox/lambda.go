@@ -1,0 +1,168 @@
+package sandbox
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
+	"github.com/cfnkube/cfnkube/internal/sandbox/programs"
+)
+
+// Lambda runs function binaries under the runtime interface emulator, against a sandbox's AWS.
+type Lambda struct {
+	endpoint string
+	progress io.Writer
+
+	mu        sync.Mutex // guards the rest
+	binaries  map[string]string
+	functions []*Function
+}
+
+// NewLambda takes the URL of a sandbox's AWS, which may belong to another process.
+func NewLambda(endpoint string, progress io.Writer) *Lambda {
+	return &Lambda{endpoint: endpoint, progress: progress, binaries: map[string]string{}}
+}
+
+// Environment points an AWS client at the sandbox, as the function's role.
+func (l *Lambda) Environment() []string {
+	return []string{
+		"AWS_ENDPOINT_URL=" + l.endpoint,
+		"AWS_REGION=" + localaws.Region,
+		"AWS_DEFAULT_REGION=" + localaws.Region,
+		"AWS_ACCESS_KEY_ID=" + localaws.AccessKeyID,
+		"AWS_SECRET_ACCESS_KEY=" + localaws.SecretAccessKey,
+		"AWS_SESSION_TOKEN=" + localaws.SessionToken,
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
+}
+
+// FunctionOptions configure a function.
+type FunctionOptions struct {
+	// Timeout is in whole seconds, and defaults to Lambda's limit of 15 minutes.
+	Timeout time.Duration
+	Env     []string
+}
+
+// Function is one execution environment: it stays warm, and serves one event at a time.
+type Function struct {
+	name     string
+	dir      string
+	address  string
+	emulator *process
+	busy     sync.Mutex
+}
+
+// Binary builds functions/NAME, once, and returns its path.
+func (l *Lambda) Binary(ctx context.Context, name string) (path string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if path = l.binaries[name]; path == "" {
+		if path, err = programs.Function(ctx, l.progress, name); err == nil {
+			l.binaries[name] = path
+		}
+	}
+	return path, err
+}
+
+// StartFunction starts an execution environment for functions/NAME. The binary starts with the first event.
+func (l *Lambda) StartFunction(ctx context.Context, name string, options FunctionOptions) (*Function, error) {
+	binary, err := l.Binary(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	emulator, err := programs.Emulator(ctx, l.progress)
+	if err != nil {
+		return nil, err
+	}
+	address, addressErr := freeAddress()
+	runtimeAPI, runtimeErr := freeAddress()
+	dir, dirErr := os.MkdirTemp("", "cfnkube-function-")
+	if err := errors.Join(addressErr, runtimeErr, dirErr); err != nil {
+		return nil, err
+	}
+	f := &Function{name: name, dir: dir, address: address}
+	env := append(l.Environment(), "TMPDIR="+f.TempDir(), "AWS_LAMBDA_FUNCTION_NAME="+name,
+		fmt.Sprintf("AWS_LAMBDA_FUNCTION_TIMEOUT=%.0f", cmp.Or(options.Timeout, 15*time.Minute).Seconds()))
+	if err = os.Mkdir(f.TempDir(), 0o700); err == nil {
+		f.emulator, err = startProcess(dir, append(env, options.Env...), emulator, "--log-level", "error",
+			"--runtime-interface-emulator-address", address, "--runtime-api-address", runtimeAPI, binary)
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	l.mu.Lock()
+	l.functions = append(l.functions, f)
+	l.mu.Unlock()
+	return f, f.emulator.await(ctx, listening(address))
+}
+
+// Close stops every function.
+func (l *Lambda) Close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, f := range l.functions {
+		f.Close()
+	}
+}
+
+// ARN is the function's ARN as the emulator reports it.
+func (f *Function) ARN() string {
+	return "arn:aws:lambda:" + localaws.Region + ":" + localaws.Account + ":function:" + f.name
+}
+
+// TempDir is the function's temporary directory.
+func (f *Function) TempDir() string { return filepath.Join(f.dir, "tmp") }
+
+// Invoke delivers an event and waits. A function error, a crash or a time-out is a [cfn.FunctionError].
+func (f *Function) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
+	f.busy.Lock()
+	defer f.busy.Unlock()
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+f.address+"/2015-03-31/functions/function/invocations", bytes.NewReader(payload))
+	if err != nil {
+		return nil, err
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return nil, err
+	}
+	var failure struct{ ErrorMessage string }
+	if json.Unmarshal(body, &failure) != nil || failure.ErrorMessage != "" {
+		return nil, cfn.FunctionError(cmp.Or(failure.ErrorMessage, string(body), resp.Status))
+	}
+	return body, nil
+}
+
+// Log returns the lines that the function has written, without the emulator's own.
+func (f *Function) Log() []string {
+	var lines []string
+	for line := range strings.Lines(f.emulator.output()) {
+		if !strings.HasPrefix(line, "START ") && !strings.HasPrefix(line, "END ") && !strings.HasPrefix(line, "REPORT ") {
+			lines = append(lines, strings.TrimSpace(line))
+		}
+	}
+	return lines
+}
+
+// Close stops the function, in mid-event too.
+func (f *Function) Close() {
+	f.emulator.stop(syscall.SIGTERM) // the emulator passes it on to the function's own process group
+	_ = os.RemoveAll(f.dir)
+}

@@ -1,0 +1,54 @@
+package localaws
+
+import (
+	"crypto/rand"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Response is a presigned URL for one event's answer.
+type Response struct {
+	URL string
+	// Arrived is closed by the first PUT.
+	Arrived chan struct{}
+	server  *Server
+	bodies  [][]byte
+}
+
+// NewResponse issues a response URL, with the escapes in its path that CloudFormation's have.
+func (s *Server) NewResponse(stackID, logicalID, requestID string) *Response {
+	key := strings.ReplaceAll(url.QueryEscape(stackID+"|"+logicalID+"|"+requestID), "%2F", "/")
+	uri := "/_responses/" + key + "?X-Amz-Expires=7200&X-Amz-Signature=" + rand.Text()
+	response := &Response{URL: s.URL + uri, Arrived: make(chan struct{}), server: s}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.responses[uri] = response
+	return response
+}
+
+// Bodies returns all that has been PUT to the URL.
+func (r *Response) Bodies() [][]byte {
+	r.server.mu.Lock()
+	defer r.server.mu.Unlock()
+	return slices.Clone(r.bodies)
+}
+
+func (s *Server) putResponse(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	response, ok := s.responses[r.RequestURI]
+	switch {
+	case !ok || r.Header.Get("Content-Type") != "":
+		write(w, "s3", nil, errorf(http.StatusForbidden, "SignatureDoesNotMatch", "The request signature we calculated does not match the signature you provided."))
+	case err != nil || r.ContentLength < 0:
+		write(w, "s3", nil, errorf(http.StatusLengthRequired, "MissingContentLength", "You must provide the Content-Length HTTP header."))
+	default:
+		if response.bodies = append(response.bodies, body); len(response.bodies) == 1 {
+			close(response.Arrived)
+		}
+	}
+}

@@ -1,0 +1,170 @@
+// Package localaws is as much of AWS as the functions use, for the real SDK to talk to over HTTP.
+// It follows AWS's documented behaviour, checks signatures, and shares no code with the functions.
+package localaws
+
+import (
+	"bytes"
+	"encoding/json"
+	"encoding/xml"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+)
+
+// The account and region are those that the Lambda runtime interface emulator puts in a function's ARN.
+const (
+	Account = "012345678912"
+	Region  = "us-east-1"
+
+	FunctionRole    = "arn:aws:iam::" + Account + ":role/cfnkube-function"
+	AccessKeyID     = "ASIASANDBOXFUNCTION0"
+	SecretAccessKey = "sandbox"
+	SessionToken    = "sandbox"
+)
+
+// Call is one signed request.
+type Call struct {
+	Action   string // as IAM names it, such as eks:DescribeCluster
+	Resource string
+	Role     string
+}
+
+// Error is an AWS error reply.
+type Error struct {
+	Status  int
+	Code    string
+	Message string
+}
+
+func (e *Error) Error() string { return e.Code + ": " + e.Message }
+
+func errorf(status int, code, format string, args ...any) *Error {
+	return &Error{status, code, fmt.Sprintf(format, args...)}
+}
+
+// Server is a running local AWS.
+type Server struct {
+	URL  string
+	http *httptest.Server
+	mux  *http.ServeMux
+
+	mu        sync.Mutex // guards the rest, and is held while an operation runs
+	sessions  map[string]session
+	roles     map[string]bool
+	clusters  map[string]*Cluster
+	responses map[string]*Response
+	calls     []Call
+	hooks     []*func(Call) *Error
+}
+
+// Start serves on a free port of loopback.
+func Start() *Server {
+	s := &Server{
+		mux:       http.NewServeMux(),
+		sessions:  map[string]session{AccessKeyID: {role: FunctionRole, name: "function", secret: SecretAccessKey, token: SessionToken}},
+		roles:     map[string]bool{},
+		clusters:  map[string]*Cluster{},
+		responses: map[string]*Response{},
+	}
+	s.mux.HandleFunc("POST /_authenticate/{controlPlane}", s.reviewToken)
+	s.mux.HandleFunc("PUT /_responses/", s.putResponse)
+	s.routeSTS()
+	s.routeEKS()
+	s.http = httptest.NewServer(s.mux)
+	s.URL = s.http.URL
+	return s
+}
+
+// Close stops the server.
+func (s *Server) Close() { _ = s.http.Config.Close() }
+
+// Calls returns every signed call so far.
+func (s *Server) Calls() []Call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.calls)
+}
+
+// Fail lets hook answer calls with an error until stop is called. hook must not call the server.
+func (s *Server) Fail(hook func(Call) *Error) (stop func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hooks = append(s.hooks, &hook)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.hooks = slices.DeleteFunc(s.hooks, func(h *func(Call) *Error) bool { return h == &hook })
+	}
+}
+
+// request is a call whose signature has been checked.
+type request struct {
+	*http.Request
+	server  *Server
+	body    []byte
+	region  string
+	service string
+	caller  session
+}
+
+// authorize records the call as IAM would see it, and lets a hook refuse it.
+func (r request) authorize(action, resource string) *Error {
+	call := Call{Action: action, Resource: resource, Role: r.caller.role}
+	r.server.calls = append(r.server.calls, call)
+	for _, hook := range r.server.hooks {
+		if err := (*hook)(call); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// operation returns the reply: a struct to encode in the service's protocol, or raw bytes.
+type operation func(request) (any, *Error)
+
+func (s *Server) route(pattern string, op operation) {
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		req, err := s.verifyHeader(r, body)
+		var reply any
+		if err == nil {
+			reply, err = op(req)
+		}
+		write(w, req.service, reply, err)
+	})
+}
+
+func write(w http.ResponseWriter, service string, reply any, err *Error) {
+	type xmlError struct {
+		XMLName       xml.Name `xml:"Error"`
+		Code, Message string
+	}
+	if err != nil {
+		w.Header().Set("X-Amzn-Errortype", err.Code)
+		w.WriteHeader(err.Status)
+		switch service {
+		case "sts":
+			reply = struct {
+				XMLName xml.Name `xml:"ErrorResponse"`
+				Error   xmlError
+			}{Error: xmlError{Code: err.Code, Message: err.Message}}
+		case "s3":
+			reply = xmlError{Code: err.Code, Message: err.Message}
+		default:
+			reply = map[string]string{"__type": err.Code, "message": err.Message}
+		}
+	}
+	if raw, ok := reply.([]byte); ok {
+		_, _ = w.Write(raw)
+	} else if service == "sts" || service == "s3" {
+		_ = xml.NewEncoder(w).Encode(reply)
+	} else {
+		_ = json.NewEncoder(w).Encode(reply)
+	}
+}

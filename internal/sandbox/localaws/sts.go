@@ -1,0 +1,73 @@
+package localaws
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/xml"
+	"maps"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// AddRole makes a role that the function's role may assume.
+func (s *Server) AddRole(arn string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.roles[arn] = true
+}
+
+// RevokeSessions voids the credentials issued so far for a role.
+func (s *Server) RevokeSessions(role string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.sessions, func(_ string, issued session) bool { return issued.role == role })
+}
+
+func (s *Server) routeSTS() {
+	s.route("POST /{$}", func(r request) (any, *Error) {
+		switch action := r.FormValue("Action"); action {
+		case "AssumeRole":
+			return s.assumeRole(r)
+		case "GetCallerIdentity":
+			return struct {
+				XMLName xml.Name `xml:"GetCallerIdentityResponse"`
+				Arn     string   `xml:"GetCallerIdentityResult>Arn"`
+				Account string   `xml:"GetCallerIdentityResult>Account"`
+			}{Arn: r.caller.arn(), Account: Account}, nil
+		default:
+			return nil, errorf(http.StatusBadRequest, "InvalidAction", "Could not find operation %s", action)
+		}
+	})
+}
+
+func (s *Server) assumeRole(r request) (any, *Error) {
+	role := r.FormValue("RoleArn")
+	if err := r.authorize("sts:AssumeRole", role); err != nil {
+		return nil, err
+	}
+	seconds, _ := strconv.Atoi(cmp.Or(r.FormValue("DurationSeconds"), "3600"))
+	switch {
+	case seconds < 900 || seconds > 3600:
+		return nil, errorf(http.StatusBadRequest, "ValidationError", "The requested DurationSeconds is outside the limits for roles assumed by role chaining.")
+	case !s.roles[role]:
+		return nil, errorf(http.StatusForbidden, "AccessDenied", "User: %s is not authorized to perform: sts:AssumeRole on resource: %s", r.caller.arn(), role)
+	}
+	keyID := "ASIA" + rand.Text()[:16]
+	issued := session{
+		role: role, name: r.FormValue("RoleSessionName"), secret: rand.Text(), token: rand.Text(),
+		expires: time.Now().Add(time.Duration(seconds) * time.Second).UTC().Truncate(time.Second),
+	}
+	s.sessions[keyID] = issued
+	type credentials struct {
+		AccessKeyID     string `xml:"AccessKeyId"`
+		SecretAccessKey string
+		SessionToken    string
+		Expiration      time.Time
+	}
+	return struct {
+		XMLName     xml.Name    `xml:"AssumeRoleResponse"`
+		Credentials credentials `xml:"AssumeRoleResult>Credentials"`
+		Arn         string      `xml:"AssumeRoleResult>AssumedRoleUser>Arn"`
+	}{Credentials: credentials{keyID, issued.secret, issued.token, issued.expires}, Arn: issued.arn()}, nil
+}

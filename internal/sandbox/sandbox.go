@@ -1,0 +1,107 @@
+// Package sandbox runs a real Kubernetes control plane, a small local AWS and the real function
+// binaries, all on loopback.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
+	"github.com/cfnkube/cfnkube/internal/sandbox/programs"
+)
+
+const (
+	// ClusterName is the name of the cluster that every sandbox has.
+	ClusterName = "sandbox"
+	// FunctionRole is the role as which functions run.
+	FunctionRole = localaws.FunctionRole
+	// KubectlRole is a role that functions may assume.
+	KubectlRole = "arn:aws:iam::" + localaws.Account + ":role/kubectl"
+)
+
+// Sandbox is a running sandbox.
+type Sandbox struct {
+	AWS     *localaws.Server
+	Cluster *Cluster
+	*Lambda
+
+	dir  string
+	bin  string
+	etcd string
+
+	mu        sync.Mutex // guards processes
+	processes []*process
+}
+
+// Start starts a sandbox with one cluster, and tells progress about each slow step.
+func Start(ctx context.Context, progress io.Writer) (_ *Sandbox, err error) {
+	s := &Sandbox{AWS: localaws.Start()}
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	s.Lambda = NewLambda(s.AWS.URL, progress)
+	s.AWS.AddRole(KubectlRole)
+	if s.bin, err = programs.ControlPlane(ctx, progress); err != nil {
+		return nil, err
+	}
+	if s.dir, err = os.MkdirTemp("", "cfnkube-sandbox-"); err != nil {
+		return nil, err
+	}
+	_, _ = fmt.Fprintln(progress, "Starting etcd, kube-apiserver and kube-controller-manager...")
+	if err := s.startEtcd(ctx); err != nil {
+		return nil, err
+	}
+	if s.Cluster, err = s.AddCluster(ctx, ClusterName); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Sandbox) startEtcd(ctx context.Context) error {
+	client, clientErr := freeAddress()
+	peer, peerErr := freeAddress()
+	if err := errors.Join(clientErr, peerErr); err != nil {
+		return err
+	}
+	s.etcd = client
+	etcd, err := s.start("etcd", "--data-dir="+filepath.Join(s.dir, "etcd"), "--unsafe-no-fsync",
+		"--listen-client-urls=http://"+client, "--advertise-client-urls=http://"+client,
+		"--listen-peer-urls=http://"+peer, "--initial-advertise-peer-urls=http://"+peer, "--initial-cluster=default=http://"+peer,
+		"--heartbeat-interval=10", "--election-timeout=100")
+	if err != nil {
+		return err
+	}
+	return etcd.await(ctx, listening(client))
+}
+
+func (s *Sandbox) start(program string, args ...string) (*process, error) {
+	p, err := startProcess(s.dir, []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}, filepath.Join(s.bin, program), args...)
+	if err == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.processes = append(s.processes, p)
+	}
+	return p, err
+}
+
+// Close ends every process of the sandbox, and removes its files.
+func (s *Sandbox) Close() {
+	s.Lambda.Close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range slices.Backward(s.processes) {
+		p.stop(syscall.SIGKILL) // nothing that they hold is kept
+	}
+	s.AWS.Close()
+	_ = os.RemoveAll(s.dir)
+}

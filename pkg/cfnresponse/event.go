@@ -1,0 +1,113 @@
+// Package cfnresponse serves a CloudFormation custom resource from a Lambda function: an event
+// comes in, and exactly one answer goes out.
+//
+// The answer is sent before the deadline, after a panic too, and fits CloudFormation's 4096 bytes.
+// The same function works as a resource's ServiceToken and as the onEvent handler of CDK's provider
+// framework. See [Function].
+package cfnresponse
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cfnkube/cfnkube/internal/rawjson"
+)
+
+// RequestType says what CloudFormation wants done.
+type RequestType string
+
+// The request types.
+const (
+	Create RequestType = "Create"
+	Update RequestType = "Update"
+	Delete RequestType = "Delete"
+)
+
+// Event is a request from CloudFormation. The response URL is a secret, and is not exposed.
+type Event struct {
+	RequestType        RequestType
+	RequestID          string
+	StackID            string
+	ResourceType       string
+	LogicalResourceID  string
+	PhysicalResourceID string // empty on Create
+
+	// Every scalar in the properties is a string, at any depth.
+	ResourceProperties    json.RawMessage
+	OldResourceProperties json.RawMessage // on Update
+
+	// InvocationID differs between two deliveries of one request.
+	InvocationID string
+	// FailedCreate is set on a Delete that follows a failed Create, to that Create's RequestID.
+	FailedCreate string
+	// CleanUp is set on the Delete that [Function] itself runs behind CDK's framework. It has the
+	// InvocationID of its Create. Another delivery of that Create may have succeeded, so remove
+	// only what this invocation made.
+	CleanUp bool
+}
+
+// Result is what a [Handler] reports.
+type Result struct {
+	// PhysicalResourceID names the thing managed. Left empty, it is the event's id, or on Create
+	// one derived from the request. A new id on Update makes CloudFormation delete the old one.
+	//
+	// Beside an error it counts only on Create: set it if anything may have been made. Left empty
+	// there, it says that nothing was, and the Delete that follows never reaches the handler.
+	PhysicalResourceID string
+	// Data holds the attributes for Fn::GetAtt. Send them on every Create and Update.
+	Data map[string]string
+	// NoEcho masks the attributes where CloudFormation shows them.
+	NoEcho bool
+}
+
+// Handler does the work for an event. Its context ends early enough to leave time for the answer.
+// An error's text is shown in the stack's events; a long one loses its middle.
+type Handler func(ctx context.Context, event Event) (Result, error)
+
+// request is an event together with what only the protocol needs.
+type request struct {
+	Event
+	responseURL    string
+	serviceToken   string
+	serviceTimeout time.Duration // zero if unset or invalid
+}
+
+// parseRequest reads whatever it can, since a malformed event still deserves an answer.
+func parseRequest(payload []byte) (request, error) {
+	fields, err := rawjson.Fields(payload)
+	if err != nil {
+		return request{}, fmt.Errorf("reading the event: %w", err)
+	}
+	properties, _ := rawjson.Fields(fields["ResourceProperties"])
+	text := func(value json.RawMessage) string {
+		s, _ := rawjson.Text(value)
+		return s
+	}
+	req := request{
+		Event: Event{
+			RequestType:           RequestType(text(fields["RequestType"])),
+			RequestID:             text(fields["RequestId"]),
+			StackID:               text(fields["StackId"]),
+			ResourceType:          text(fields["ResourceType"]),
+			LogicalResourceID:     text(fields["LogicalResourceId"]),
+			PhysicalResourceID:    text(fields["PhysicalResourceId"]),
+			ResourceProperties:    fields["ResourceProperties"],
+			OldResourceProperties: fields["OldResourceProperties"],
+			InvocationID:          rand.Text(),
+		},
+		responseURL:  text(fields["ResponseURL"]),
+		serviceToken: text(fields["ServiceToken"]),
+	}
+	if req.serviceToken == "" {
+		req.serviceToken = text(properties["ServiceToken"])
+	}
+	if seconds, err := strconv.ParseUint(strings.TrimSpace(text(properties["ServiceTimeout"])), 10, 16); err == nil {
+		req.serviceTimeout = time.Duration(seconds) * time.Second
+	}
+	return req, nil
+}

@@ -1,0 +1,144 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	fieldManager = "cfnkube"
+	// neverStored is a resourceVersion that no object has. The API server ignores it when it creates,
+	// so an apply that carries it can only create.
+	neverStored = "1"
+)
+
+// ApplyOptions tune [Client.Apply].
+type ApplyOptions struct {
+	// DryRun validates, and stores nothing.
+	DryRun bool
+	// DropUnknown leaves out fields that the schema lacks, instead of refusing them.
+	DropUnknown bool
+	// TakeOver treats all that kubectl create and kubectl apply wrote as written by this client, so that
+	// what the object now omits is removed. Otherwise only fields that this client applied are removed.
+	TakeOver bool
+}
+
+func (o ApplyOptions) on(request *rest.Request) *rest.Request {
+	request = request.Param("fieldManager", fieldManager)
+	if o.DryRun {
+		request = request.Param("dryRun", metav1.DryRunAll)
+	}
+	if o.DropUnknown {
+		return request.Param("fieldValidation", metav1.FieldValidationIgnore)
+	}
+	return request.Param("fieldValidation", metav1.FieldValidationStrict)
+}
+
+// Apply makes the object match desired by a forced server-side apply, and returns the result.
+// live is the object as last read, or nil if there was none. If that no longer holds, Apply fails
+// in the way that [Client.Reconcile] recognises.
+func (c *Client) Apply(ctx context.Context, ref Ref, desired, live *unstructured.Unstructured, options ApplyOptions) (*unstructured.Unstructured, error) {
+	a := &application{client: c, ref: ref, desired: normalize(ref, desired), live: live, options: options}
+	if live == nil {
+		return a.run(ctx)
+	}
+	preparation := prepare(a.desired, live, options.TakeOver)
+	if preparation == nil {
+		return a.run(ctx)
+	}
+	if options.DryRun {
+		// Without the preparation, fields that it would clear can make a sound object look invalid.
+		result, err := a.run(ctx)
+		if apierrors.IsInvalid(err) {
+			return a.replace(ctx, a.desired.Object)
+		}
+		return result, err
+	}
+	if err := a.patchFirst(ctx, preparation); err != nil {
+		return nil, err
+	}
+	return a.run(ctx)
+}
+
+// application is one Apply under way.
+type application struct {
+	client  *Client
+	ref     Ref
+	desired *unstructured.Unstructured // a private copy
+	live    *unstructured.Unstructured
+	options ApplyOptions
+}
+
+func (a *application) patchFirst(ctx context.Context, body map[string]any) (err error) {
+	_ = unstructured.SetNestedField(body, a.live.GetResourceVersion(), "metadata", "resourceVersion")
+	a.live, err = a.client.patch(ctx, a.ref, a.live, patch{action: "preparing to apply", kind: types.MergePatchType, body: body})
+	return err
+}
+
+// run applies, and works around each thing that only the server's refusal reveals.
+func (a *application) run(ctx context.Context) (*unstructured.Unstructured, error) {
+	for restamped := false; ; {
+		result, err := a.send(ctx, a.desired, a.options)
+		message := statusOf(err).Message
+		switch {
+		case err == nil:
+			return result, nil
+		case staleManagers(err) && a.live != nil && !restamped && !a.options.DryRun:
+			restamped = true
+			if err := a.patchFirst(ctx, restampManagers(a.live, a.desired.GetAPIVersion())); err != nil {
+				return nil, err
+			}
+		case staleManagers(err) && a.live != nil && a.options.DryRun:
+			return a.replace(ctx, a.desired.Object)
+		case a.options.DropUnknown && dropUnknown(a.desired.Object, message):
+		case len(duplicatesIn(message)) > 0 && !says(err, unknownField):
+			return a.withDuplicates(ctx, duplicatesIn(message))
+		default:
+			return nil, err
+		}
+	}
+}
+
+// yamlUnsafe matches characters that JSON leaves bare, but that the server's YAML parser refuses or folds.
+var yamlUnsafe = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
+
+func (a *application) send(ctx context.Context, obj *unstructured.Unstructured, options ApplyOptions) (*unstructured.Unstructured, error) {
+	sent := []any{obj.Object}
+	if a.live == nil {
+		obj.SetResourceVersion(neverStored)
+	} else {
+		// The uid stops the apply from creating an object that was deleted meanwhile.
+		obj.SetUID(a.live.GetUID())
+		obj.SetResourceVersion(a.live.GetResourceVersion())
+		sent = append(sent, a.live.Object)
+	}
+	body, err := json.Marshal(obj.Object)
+	if err != nil {
+		return nil, fmt.Errorf("%s: applying: %w", a.ref, err)
+	}
+	body = yamlUnsafe.ReplaceAllFunc(body, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, []rune(string(char))[0]) })
+	return a.client.doObject(ctx, call{
+		action: "applying", ref: a.ref, write: !options.DryRun, sent: sent,
+		request: func() *rest.Request {
+			return options.on(a.client.object(http.MethodPatch, a.ref)).Param("force", "true").
+				SetHeader("Content-Type", string(types.ApplyYAMLPatchType)).Body(body)
+		},
+	})
+}
+
+// replace writes obj over the live object as a whole. It is a patch, so that it needs no other verb.
+func (a *application) replace(ctx context.Context, obj map[string]any) (*unstructured.Unstructured, error) {
+	return a.client.patch(ctx, a.ref.at(a.desired), &unstructured.Unstructured{Object: obj}, patch{
+		action: "applying", kind: types.JSONPatchType, options: a.options,
+		body: []any{map[string]any{"op": "replace", "path": "", "value": obj}},
+	})
+}

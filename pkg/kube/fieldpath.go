@@ -1,0 +1,71 @@
+package kube
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// The API server names a field as .spec.containers[name="app"].env, with keys left unescaped.
+// Such a path cannot be parsed on its own, so it is matched against the object.
+
+const unknownField = "field not declared in schema"
+
+var (
+	unknownPath = regexp.MustCompile(`(?m)(?:\): |^  )(\..*): ` + unknownField)
+	keyPair     = regexp.MustCompile(`([\w-]+)=("(?:[^"\\]|\\.)*"|[^,\]]*)`)
+	selector    = regexp.MustCompile(`^\[(\d+|(?:[\w-]+=(?:"(?:[^"\\]|\\.)*"|[^,\]]*),?)+)\]`)
+)
+
+// visit calls found with the map and key of each field that path names.
+func visit(node any, path string, found func(parent map[string]any, key string)) {
+	switch node := node.(type) {
+	case map[string]any:
+		for key, value := range node {
+			if rest, ok := strings.CutPrefix(path, "."+key); ok && rest == "" {
+				found(node, key)
+			} else if ok {
+				visit(value, rest, found)
+			}
+		}
+	case []any:
+		m := selector.FindStringSubmatch(path)
+		for i, item := range node {
+			if m != nil && (m[1] == strconv.Itoa(i) || selects(m[1], item)) {
+				visit(item, path[len(m[0]):], found)
+			}
+		}
+	}
+}
+
+// selects reports whether a list item has keys such as containerPort=53,protocol="TCP".
+// A key that the item lacks was given its default by the server, which for ports is TCP.
+func selects(keys string, item any) bool {
+	fields, _ := item.(map[string]any)
+	matched := false
+	for _, pair := range keyPair.FindAllStringSubmatch(keys, -1) {
+		want := pair[2]
+		if text, err := strconv.Unquote(want); err == nil {
+			want = text
+		}
+		value, ok := fields[pair[1]]
+		if ok && fmt.Sprint(value) != want || !ok && pair[1] == "protocol" && want != "TCP" {
+			return false
+		}
+		matched = matched || ok
+	}
+	return matched
+}
+
+// dropUnknown removes the fields that message calls unknown, and reports whether there were any.
+func dropUnknown(obj map[string]any, message string) bool {
+	dropped := false
+	for _, m := range unknownPath.FindAllStringSubmatch(message, -1) {
+		visit(obj, m[1], func(parent map[string]any, key string) {
+			delete(parent, key)
+			dropped = true
+		})
+	}
+	return dropped
+}

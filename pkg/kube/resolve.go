@@ -1,0 +1,144 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+
+	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/internal/suggest"
+)
+
+// ErrNoKind is wrapped by an error about a kind that the cluster serves in no version.
+// A failure of discovery is never reported as this.
+var ErrNoKind = errors.New("the cluster has no such kind")
+
+// movedTo lists the kinds that left the old "extensions" group, and stayed the same objects.
+var movedTo = map[string]string{
+	"DaemonSet": "apps", "Deployment": "apps", "ReplicaSet": "apps",
+	"Ingress": "networking.k8s.io", "NetworkPolicy": "networking.k8s.io", "PodSecurityPolicy": "policy",
+}
+
+// Resolve finds a kind in exactly the given version, and waits for one whose CRD has yet to arrive.
+// If the cluster serves the kind in another version, the error names that.
+func (c *Client) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error) {
+	var found Resource
+	err := c.windows.Do(ctx, func() (err error) {
+		found, err = c.Find(ctx, gvk)
+		switch {
+		case errors.Is(err, ErrNoKind) && strings.Contains(gvk.Group, "."): // only such a group can have CRDs
+			return retry.NotYet(fmt.Errorf("%w; install its CRD first, or depend on the resource that does", err))
+		case err == nil && found.GroupVersionKind != gvk:
+			return fmt.Errorf("the cluster does not serve %s in apiVersion %s; use %s", gvk.Kind, gvk.GroupVersion(), found.GroupVersion())
+		}
+		return err
+	})
+	return found, err
+}
+
+// Find finds a kind in the given version or, failing that, in any. It asks only about the kind's
+// own group, so an unavailable APIService elsewhere does no harm.
+func (c *Client) Find(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error) {
+	c.mu.Lock()
+	cached := c.kinds[gvk.GroupVersion()]
+	c.mu.Unlock()
+	if found, ok := pick(cached, gvk.Kind); ok {
+		return found, nil
+	}
+	return c.discover(ctx, gvk)
+}
+
+func pick(resources []Resource, kind string) (Resource, bool) {
+	if i := slices.IndexFunc(resources, func(r Resource) bool { return r.Kind == kind }); i >= 0 {
+		return resources[i], true
+	}
+	return Resource{}, false
+}
+
+func (c *Client) discover(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error) {
+	siblings, err := c.resources(ctx, gvk.GroupVersion())
+	if found, ok := pick(siblings, gvk.Kind); ok || err != nil {
+		return found, err
+	}
+	group := gvk.Group
+	if to, ok := movedTo[gvk.Kind]; ok && group == "extensions" {
+		group = to
+	}
+	versions, err := c.versions(ctx, group)
+	if err != nil {
+		return Resource{}, err
+	}
+	for _, version := range versions {
+		resources, err := c.resources(ctx, schema.GroupVersion{Group: group, Version: version})
+		if found, ok := pick(resources, gvk.Kind); ok || err != nil {
+			return found, err
+		}
+		siblings = append(siblings, resources...)
+	}
+
+	hint := ""
+	if len(siblings) > 0 {
+		kinds := make([]string, len(siblings))
+		for i, r := range siblings {
+			kinds[i] = r.Kind
+		}
+		hint = fmt.Sprintf(" (the nearest in its group is %s)", suggest.Nearest(gvk.Kind, kinds))
+	}
+	return Resource{}, fmt.Errorf("%w as %s in apiVersion %s%s", ErrNoKind, gvk.Kind, gvk.GroupVersion(), hint)
+}
+
+// versions lists a group's versions, the preferred one first.
+func (c *Client) versions(ctx context.Context, group string) ([]string, error) {
+	if group == "" {
+		return []string{"v1"}, nil
+	}
+	var found metav1.APIGroup
+	err := c.getDiscovery(ctx, "/apis/"+group, &found)
+	versions := make([]string, len(found.Versions))
+	for i, v := range found.Versions {
+		versions[i] = v.Version
+	}
+	return versions, err
+}
+
+// resources asks the cluster for the kinds of one group and version, and remembers them.
+func (c *Client) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource, error) {
+	var list metav1.APIResourceList
+	if err := c.getDiscovery(ctx, apiPath(gv), &list); err != nil {
+		return nil, err
+	}
+	var resources []Resource
+	for _, r := range list.APIResources {
+		if !strings.Contains(r.Name, "/") {
+			resources = append(resources, Resource{GroupVersionKind: gv.WithKind(r.Kind), Plural: r.Name, Namespaced: r.Namespaced})
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.kinds[gv] = resources
+	return resources, nil
+}
+
+// getDiscovery leaves into empty if the path is not served.
+func (c *Client) getDiscovery(ctx context.Context, path string, into any) error {
+	body, err := c.do(ctx, call{
+		action:  "discovering " + path,
+		request: func() *rest.Request { return c.rest.Get().AbsPath(path) },
+		settled: apierrors.IsNotFound,
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if err == nil && json.Unmarshal(body, into) != nil {
+		return fmt.Errorf("discovering %s: the reply is not a discovery document", path)
+	}
+	return err
+}

@@ -1,0 +1,76 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+// Delete asks for the deletion of live, unless the object has changed since. Its dependents go in
+// the background. Delete reports whether the object is known to be gone already.
+func (c *Client) Delete(ctx context.Context, ref Ref, live *unstructured.Unstructured) (gone bool, err error) {
+	options, err := json.Marshal(metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	})
+	if err != nil {
+		return false, err
+	}
+	reply, err := c.doObject(ctx, call{
+		action: "deleting", ref: ref, write: true, sent: []any{live.Object}, settled: apierrors.IsNotFound,
+		request: func() *rest.Request {
+			return c.object(http.MethodDelete, ref.at(live)).SetHeader("Content-Type", "application/json").Body(options)
+		},
+	})
+	if kindMissing(err) {
+		return false, vanished{err} // perhaps only this version
+	}
+	if apierrors.IsNotFound(err) {
+		return true, nil
+	}
+	return err == nil && reply.GetKind() == "Status", err
+}
+
+// Annotate sets one annotation on live, unless the object has changed since. An empty value removes it.
+func (c *Client) Annotate(ctx context.Context, ref Ref, live *unstructured.Unstructured, key, value string) (*unstructured.Unstructured, error) {
+	annotations := map[string]any{key: nil}
+	if value != "" {
+		annotations[key] = value
+	}
+	return c.patch(ctx, ref, live, patch{
+		action: "updating the annotation " + key, kind: types.MergePatchType,
+		body: map[string]any{"metadata": map[string]any{"resourceVersion": live.GetResourceVersion(), "annotations": annotations}},
+	})
+}
+
+// patch is a change to a live object. Its body must carry the resourceVersion.
+type patch struct {
+	action  string
+	kind    types.PatchType
+	body    any
+	options ApplyOptions
+}
+
+func (c *Client) patch(ctx context.Context, ref Ref, live *unstructured.Unstructured, p patch) (*unstructured.Unstructured, error) {
+	body, err := json.Marshal(p.body)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %s: %w", ref, p.action, err)
+	}
+	result, err := c.doObject(ctx, call{
+		action: p.action, ref: ref, write: !p.options.DryRun, sent: []any{p.body, live.Object}, settled: apierrors.IsNotFound,
+		request: func() *rest.Request {
+			return p.options.on(c.object(http.MethodPatch, ref.at(live))).SetHeader("Content-Type", string(p.kind)).Body(body)
+		},
+	})
+	if apierrors.IsNotFound(err) {
+		err = vanished{err}
+	}
+	return result, err
+}
