@@ -31,7 +31,7 @@ func startProcess(dir string, env []string, path string, args ...string) (*proce
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
-	p := &process{cmd: exec.Command(path, args...), log: log.Name(), exited: make(chan struct{})} //nolint:noctx // stop ends it
+	p := &process{cmd: exec.Command(path, args...), log: log.Name(), exited: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = dir, append([]string{}, env...), log, log
 	p.cmd.SysProcAttr = programs.Attributes()
 	if err := p.cmd.Start(); err != nil {
@@ -82,7 +82,7 @@ func (p *process) stop(signal syscall.Signal) {
 
 func listening(address string) func() bool {
 	return func() bool {
-		conn, err := net.DialTimeout("tcp", address, time.Second) //nolint:noctx // loopback answers at once
+		conn, err := net.DialTimeout("tcp", address, time.Second)
 		return err == nil && conn.Close() == nil
 	}
 }
@@ -99,7 +99,7 @@ func freeAddress() (string, error) {
 			continue
 		}
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", address); err == nil { //nolint:noctx // does not block
+		if listener, err = net.Listen("tcp", address); err == nil {
 			return address, listener.Close()
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+
+	"github.com/cfnkube/cfnkube/internal/retry"
 )
 
 const (
@@ -48,6 +50,9 @@ func (o ApplyOptions) on(request *rest.Request) *rest.Request {
 // in the way that [Client.Reconcile] recognises.
 func (c *Client) Apply(ctx context.Context, ref Ref, desired, live *unstructured.Unstructured, options ApplyOptions) (*unstructured.Unstructured, error) {
 	a := &application{client: c, ref: ref, desired: normalize(ref, desired), live: live, options: options}
+	if err := a.checkIntegers(ctx); err != nil {
+		return nil, err
+	}
 	if live == nil {
 		return a.run(ctx)
 	}
@@ -100,12 +105,26 @@ func (a *application) run(ctx context.Context) (*unstructured.Unstructured, erro
 		case staleManagers(err) && a.live != nil && a.options.DryRun:
 			return a.replace(ctx, a.desired.Object)
 		case a.options.DropUnknown && dropUnknown(a.desired.Object, message):
+		case dropNulls(a.desired.Object, statusOf(err)):
 		case len(duplicatesIn(message)) > 0 && !says(err, unknownField):
 			return a.withDuplicates(ctx, duplicatesIn(message))
 		default:
 			return nil, err
 		}
 	}
+}
+
+// checkIntegers refuses a number too large for its field. An apply lets it wrap around in silence,
+// where a create says so.
+func (a *application) checkIntegers(ctx context.Context) error {
+	if !holdsInt64(a.desired.Object) {
+		return nil
+	}
+	probe := &application{client: a.client, ref: a.ref, desired: a.desired, options: ApplyOptions{DryRun: true, DropUnknown: true}}
+	if _, err := probe.create(retry.Once(ctx)); says(err, "cannot unmarshal number") {
+		return err
+	}
+	return nil
 }
 
 // yamlUnsafe matches characters that JSON leaves bare, but that the server's YAML parser refuses or folds.

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // The API server names a field as .spec.containers[name="app"].env, with keys left unescaped.
@@ -65,6 +67,24 @@ func dropUnknown(obj map[string]any, message string) bool {
 		visit(obj, m[1], func(parent map[string]any, key string) {
 			delete(parent, key)
 			dropped = true
+		})
+	}
+	return dropped
+}
+
+// dropNulls removes the nulls that a custom resource's schema refuses, as every write but an apply
+// does by itself. Other nulls stay, since they can have a meaning.
+func dropNulls(obj map[string]any, status metav1.Status) bool {
+	if status.Details == nil {
+		return false
+	}
+	dropped := false
+	for _, cause := range status.Details.Causes {
+		visit(obj, "."+cause.Field, func(parent map[string]any, key string) {
+			if parent[key] == nil {
+				delete(parent, key)
+				dropped = true
+			}
 		})
 	}
 	return dropped

@@ -1,6 +1,12 @@
 package kube
 
-import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
 
 // These read an object without copying it, and give the zero value where it has another shape.
 
@@ -28,4 +34,16 @@ func mapsAt(obj map[string]any, path ...string) []map[string]any {
 		}
 	}
 	return found
+}
+
+func holdsInt64(node any) bool {
+	switch node := node.(type) {
+	case int64:
+		return node > math.MaxInt32 || node < math.MinInt32
+	case []any:
+		return slices.ContainsFunc(node, holdsInt64)
+	case map[string]any:
+		return slices.ContainsFunc(slices.Collect(maps.Values(node)), holdsInt64)
+	}
+	return false
 }

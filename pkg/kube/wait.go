@@ -99,7 +99,9 @@ func (c *Client) AwaitGone(ctx context.Context, ref Ref, last *unstructured.Unst
 	return err
 }
 
-func isGone(live *unstructured.Unstructured, uid types.UID) bool { return live == nil || live.GetUID() != uid }
+func isGone(live *unstructured.Unstructured, uid types.UID) bool {
+	return live == nil || live.GetUID() != uid
+}
 
 func heldBy(obj *unstructured.Unstructured) string {
 	finalizers := obj.GetFinalizers()

@@ -1,0 +1,125 @@
+package test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestTakeOverInPlace(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		w := newWorld(t, s)
+		w.madeByCDK(deployment("minReadySeconds: 5", `env: [{name: A, value: "1"}, {name: B, value: "2"}]`), configMap("old", "1"))
+		w.edit(web, `{spec: {revisionHistoryLimit: 3}}`)
+		uid := w.get(web).GetUID()
+
+		w.deploy(w.cdkManifest(deployment("", `env: [{name: A, value: "1"}]`)))
+		require.Equal(t, cdkID, w.Answer("App").PhysicalResourceID)
+		require.Equal(t, uid, w.get(web).GetUID())
+		require.Nil(t, w.field(web, "spec", "minReadySeconds"))
+		require.JSONEq(t, `[{"name":"A","value":"1"}]`, w.json(web, container("env")...))
+		require.EqualValues(t, 3, w.field(web, "spec", "revisionHistoryLimit"))
+		require.NotContains(t, w.get(web).GetAnnotations(), "kubectl.kubernetes.io/last-applied-configuration")
+		require.Equal(t, "gone", w.value("old"))
+
+		w.destroy()
+		require.Nil(t, w.get(web))
+	})
+}
+
+func TestTakeOverDoesNotRollAnUnchangedDeployment(t *testing.T) {
+	w := newWorld(t)
+	w.madeByCDK(web)
+	spec := w.json(web, "spec")
+	w.deploy(w.cdkManifest(web, configMap("a", "1")))
+	require.JSONEq(t, spec, w.json(web, "spec"))
+}
+
+func TestDeleteOfWhatCDKMade(t *testing.T) {
+	w := newWorld(t)
+	w.create(configMap("a", "1"))
+	w.Import(w.cdkManifest(configMap("a", "1"), configMap("a", "listed twice, as kubectl apply allows"), configMap("never-made", "1")), cdkID)
+	w.destroy()
+	require.Equal(t, "gone", w.value("a"))
+}
+
+func TestWhatCDKMadeIsPrunedOnlyWithItsLabel(t *testing.T) {
+	w := newWorld(t)
+	w.madeByCDK(configMap("labelled", "1"), configMap("bare", "1"))
+	w.edit(configMap("bare", ""), `{metadata: {labels: null}}`)
+	w.deploy(w.cdkManifest())
+	require.Equal(t, []string{"gone", "1"}, []string{w.value("labelled"), w.value("bare")})
+}
+
+func TestRenameOfWhatCDKMade(t *testing.T) {
+	for name, rollBackFirst := range map[string]bool{"at once": false, "after a rolled-back try": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.madeByCDK(configMap("a", "1"))
+			renamed := named("B", with(w.cdkManifest(configMap("a", "1")), "Overwrite", true))
+			if rollBackFirst {
+				w.rollBack(renamed)
+			}
+			w.deploy(renamed)
+			require.Equal(t, "1", w.value("a"))
+			w.destroy()
+			require.Equal(t, "gone", w.value("a"))
+		})
+	}
+}
+
+func TestRepeatedEventOfCDKResourceSparesWhatItAdopted(t *testing.T) {
+	w := newWorld(t)
+	w.madeByCDK(configMap("a", "1"))
+	w.create(configMap("pruned", "theirs"))
+	w.create(configMap("deleted", "theirs"))
+	w.deploy(w.cdkManifest(configMap("a", "1"), configMap("pruned", "2"), configMap("deleted", "2")))
+	w.deploy(w.cdkManifest(configMap("a", "1"), configMap("deleted", "2")))
+	require.True(t, w.send(w.lastStep().Event).OK())
+	w.destroy()
+	require.True(t, w.send(w.lastStep().Event).OK())
+	require.Equal(t, []string{"gone", "2", "2"}, []string{w.value("a"), w.value("pruned"), w.value("deleted")})
+}
+
+func TestFailedMoveOfWhatCDKMade(t *testing.T) {
+	for name, cluster := range map[string]string{"half-written": "second", "unknown": "nowhere"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			there := w.elsewhere()
+			w.madeByCDK(configMap("a", "1"))
+			w.refuse(with(w.cdkManifest(configMap("a", "half"), invalid), "ClusterName", cluster))
+			require.Equal(t, cdkID, w.Answer("App").PhysicalResourceID)
+			require.Equal(t, []string{"1", "gone"}, []string{w.value("a"), there.value("a")})
+			w.destroy()
+			require.Equal(t, "gone", w.value("a"))
+		})
+	}
+}
+
+func TestMoveOfWhatCDKMade(t *testing.T) {
+	w := newWorld(t)
+	there := w.elsewhere()
+	w.madeByCDK(configMap("a", "1"))
+	w.deploy(with(w.cdkManifest(configMap("a", "2")), "ClusterName", "second"))
+	require.NotRegexp(t, `^[0-9a-f-]{36}$`, w.Answer("App").PhysicalResourceID)
+	require.Equal(t, []string{"gone", "2"}, []string{w.value("a"), there.value("a")})
+}
+
+func TestAdoptionKeepsWhatKubectlWroteAndWeNeverListed(t *testing.T) {
+	w := newWorld(t)
+	data := func(data string) string {
+		return `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {` + data + `}}`
+	}
+	w.createLikeKubectl(data(`theirs: x, both: x`))
+	w.deploy(with(w.manifest(data(`both: x, ours: x`)), "Overwrite", true))
+	w.deploy(w.manifest(data(`ours: x`)))
+	require.JSONEq(t, `{"theirs":"x","ours":"x"}`, w.json(data(""), "data"))
+}
+
+func TestAdoptionThatSwapsExclusiveFields(t *testing.T) {
+	w := newWorld(t)
+	w.createLikeKubectl(deployment("", `livenessProbe: {httpGet: {port: 80}}`))
+	w.deploy(with(w.cdkManifest(deployment("strategy: {type: Recreate}", `livenessProbe: {tcpSocket: {port: 80}}`)), "Overwrite", true))
+	require.Nil(t, w.field(web, container("livenessProbe", "httpGet")...))
+	require.JSONEq(t, `{"type":"Recreate"}`, w.json(web, "spec", "strategy"))
+}
