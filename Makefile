@@ -17,7 +17,7 @@ demo: ## Create, update, roll back and delete a stack on a real API server
 
 # The tests build the functions themselves, which Go's test cache cannot see.
 test: ## Run every test; the first run fetches or builds the control plane
-	go test -count=1 -timeout=60m ./...
+	go test -count=1 -parallel=8 -timeout=60m ./...
 
 bench: ## Time the functions on the sandbox
 	go test -run='^$$' -bench=. -timeout=60m ./test

@@ -1,0 +1,152 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: cfnkube - CloudFormation custom resources for what is inside an EKS cluster
+
+Parameters:
+  Architecture:
+    Description: Must be the same for sam build and sam deploy, so set it in samconfig.toml.
+    Type: String
+    AllowedValues: [arm64, x86_64]
+    Default: arm64
+  KubectlRoleArns:
+    Description: >-
+      Roles that a resource may name as RoleArn, separated by commas; wildcards work.
+      Left empty, they are this account's roles under the path /cfnkube/.
+    Type: CommaDelimitedList
+    Default: ""
+  ClusterArns:
+    Description: Clusters that the functions may use, separated by commas. Left empty, all in this account.
+    Type: CommaDelimitedList
+    Default: ""
+  SubnetIds:
+    Description: >-
+      Private subnets, for a cluster without a public endpoint. They need a route to EKS, STS and S3.
+      Left empty, the functions run outside any VPC.
+    Type: CommaDelimitedList
+    Default: ""
+  SecurityGroupIds:
+    Description: Security groups that the cluster admits on port 443. Required with SubnetIds.
+    Type: CommaDelimitedList
+    Default: ""
+  HttpsProxy:
+    Description: A proxy for all HTTPS calls, as HTTPS_PROXY.
+    Type: String
+    Default: ""
+  NoProxy:
+    Description: Hosts that bypass the proxy, as NO_PROXY.
+    Type: String
+    Default: ""
+  IgnoreDeleteErrors:
+    Description: Answer SUCCESS to every Delete that fails. Turn it on briefly to free a stack in DELETE_FAILED.
+    Type: String
+    AllowedValues: ["true", "false"]
+    Default: "false"
+  FaultRetrySeconds:
+    Description: How long network faults, 429, 5xx and unreachable webhooks are retried.
+    Type: Number
+    MinValue: 0
+    MaxValue: 900
+    Default: 180
+  NotYetRetrySeconds:
+    Description: How long 401, 403 and a missing namespace, kind or target are retried.
+    Type: Number
+    MinValue: 0
+    MaxValue: 900
+    Default: 60
+  LogRetentionDays:
+    Type: Number
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Default: 90
+
+Conditions:
+  InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
+  ListsRoles: !Not [!Equals [!Join ["", !Ref KubectlRoleArns], ""]]
+  ListsClusters: !Not [!Equals [!Join ["", !Ref ClusterArns], ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    Timeout: 900
+    LoggingConfig:
+      LogGroup: !Ref LogGroup
+    Environment:
+      Variables:
+        CFNKUBE_IGNORE_DELETE_ERRORS: !Ref IgnoreDeleteErrors
+        CFNKUBE_FAULT_RETRY_SECONDS: !Ref FaultRetrySeconds
+        CFNKUBE_NOT_YET_RETRY_SECONDS: !Ref NotYetRetrySeconds
+        HTTPS_PROXY: !Ref HttpsProxy
+        NO_PROXY: !Ref NoProxy
+        # sam local invoke can set only variables that are declared. Empty means unset.
+        CFNKUBE_MODE: ""
+        AWS_ENDPOINT_URL: ""
+
+Resources:
+  LogGroup:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  BasePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What every cfnkube function needs
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [logs:CreateLogStream, logs:PutLogEvents]
+            Resource: !GetAtt LogGroup.Arn
+          - Effect: Allow
+            Action: eks:DescribeCluster
+            Resource: !If [ListsClusters, !Ref ClusterArns, !Sub "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*"]
+
+  KubectlFunctionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !Ref BasePolicy
+        - !If [InVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole", !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: kubectl
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource: !If [ListsRoles, !Ref KubectlRoleArns, !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/cfnkube/*"]
+
+  KubectlFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+      ContextPath: !Sub build/${Architecture}
+    Properties:
+      Description: cfnkube - manifests, patches, object values and Helm charts
+      CodeUri: .
+      MemorySize: 1024
+      Role: !GetAtt KubectlFunctionRole.Arn
+      VpcConfig: !If
+        - InVpc
+        - SubnetIds: !Ref SubnetIds
+          SecurityGroupIds: !Ref SecurityGroupIds
+        - !Ref AWS::NoValue
+
+Outputs:
+  KubectlServiceToken:
+    Description: The ServiceToken for every Kubernetes type.
+    Value: !GetAtt KubectlFunction.Arn
+    Export:
+      Name: !Sub ${AWS::StackName}-KubectlServiceToken
+  KubectlHandlerRoleArn:
+    Description: The role that a kubectl role must trust, or that needs an access entry where there is no RoleArn.
+    Value: !GetAtt KubectlFunctionRole.Arn
+    Export:
+      Name: !Sub ${AWS::StackName}-KubectlHandlerRoleArn
