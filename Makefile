@@ -35,3 +35,6 @@ bootstrap = GOOS=linux go build -ldflags='-s -w' -o "$(ARTIFACTS_DIR)/bootstrap"
 
 build-KubectlFunction:
 	$(call bootstrap,kubectl)
+
+build-PatchFunction:
+	$(call bootstrap,patch)

@@ -139,6 +139,43 @@ Resources:
           SecurityGroupIds: !Ref SecurityGroupIds
         - !Ref AWS::NoValue
 
+  PatchFunctionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !Ref BasePolicy
+        - !If [InVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole", !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: patch
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sts:AssumeRole
+                Resource: !If [ListsRoles, !Ref KubectlRoleArns, !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/cfnkube/*"]
+
+  PatchFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+      ContextPath: !Sub build/${Architecture}
+    Properties:
+      Description: cfnkube - patches and object values only
+      CodeUri: .
+      MemorySize: 512
+      Role: !GetAtt PatchFunctionRole.Arn
+      VpcConfig: !If
+        - InVpc
+        - SubnetIds: !Ref SubnetIds
+          SecurityGroupIds: !Ref SecurityGroupIds
+        - !Ref AWS::NoValue
+
 Outputs:
   KubectlServiceToken:
     Description: The ServiceToken for every Kubernetes type.
@@ -150,3 +187,13 @@ Outputs:
     Value: !GetAtt KubectlFunctionRole.Arn
     Export:
       Name: !Sub ${AWS::StackName}-KubectlHandlerRoleArn
+  PatchServiceToken:
+    Description: The ServiceToken for patches and object values only.
+    Value: !GetAtt PatchFunction.Arn
+    Export:
+      Name: !Sub ${AWS::StackName}-PatchServiceToken
+  PatchHandlerRoleArn:
+    Description: The role of the patch function.
+    Value: !GetAtt PatchFunctionRole.Arn
+    Export:
+      Name: !Sub ${AWS::StackName}-PatchHandlerRoleArn
