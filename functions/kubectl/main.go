@@ -2,15 +2,23 @@
 package main
 
 import (
+	"maps"
+
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/cfnkube/cfnkube/internal/function"
 	"github.com/cfnkube/cfnkube/internal/manifest"
+	"github.com/cfnkube/cfnkube/internal/objectvalue"
+	"github.com/cfnkube/cfnkube/internal/patch"
 	"github.com/cfnkube/cfnkube/internal/signin"
 )
 
 func main() {
 	function.Start(func(cfg aws.Config, settings function.Settings) function.Types {
-		return manifest.Types(signin.New(cfg, settings.Retry), settings)
+		clusters := signin.New(cfg, settings.Retry)
+		types := patch.Types(clusters, settings)
+		maps.Copy(types, objectvalue.Types(clusters, settings))
+		maps.Copy(types, manifest.Types(clusters, settings))
+		return types
 	})
 }

@@ -27,7 +27,9 @@ func (a Actor) MadeByCDK() bool { return bareUUID.MatchString(a.ID) }
 
 func (a Actor) request() string    { return Digest(a.RequestID) }
 func (a Actor) invocation() string { return Digest(a.InvocationID) }
-func (a Actor) key() string        { return Digest(a.StackID, a.LogicalResourceID, a.ID) }
+
+// Key stands for this life of the resource, without naming it.
+func (a Actor) Key() string { return Digest(a.StackID, a.LogicalResourceID, a.ID) }
 
 // Digest is a short, stable stand-in for a list of strings.
 func Digest(parts ...string) string {

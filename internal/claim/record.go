@@ -9,6 +9,12 @@ import (
 
 const version = 1
 
+// The annotations in which an object's records are stored.
+const (
+	ManifestAnnotation = "cfnkube.io/claims"
+	PatchAnnotation    = "cfnkube.io/patches"
+)
+
 // Record is everything stored about the ownership of one thing.
 type Record struct {
 	Version int `json:"v"`
@@ -55,12 +61,12 @@ func (r Record) Encode() string {
 // Stamp claims the thing for the actor.
 func (r *Record) Stamp(a Actor) {
 	r.Claims.Stamp(a)
-	r.Released = slices.DeleteFunc(r.Released, func(rel Release) bool { return rel.By == a.key() })
+	r.Released = slices.DeleteFunc(r.Released, func(rel Release) bool { return rel.By == a.Key() })
 }
 
 // ReleaseBy returns the note that the actor left when it let go, or nil.
 func (r Record) ReleaseBy(a Actor) *Release {
-	if i := slices.IndexFunc(r.Released, func(rel Release) bool { return rel.By == a.key() }); i >= 0 {
+	if i := slices.IndexFunc(r.Released, func(rel Release) bool { return rel.By == a.Key() }); i >= 0 {
 		return &r.Released[i]
 	}
 	return nil
@@ -119,7 +125,7 @@ func (r *Record) Drop(a Actor, terms Terms) (verdict Verdict, why string) {
 	// Adopting the thing again would restore its state, unless this was the last claim of its maker.
 	wayBack := terms.Properties != "" && (!terms.MayAdopt || !r.Adopted && !held)
 	if claimed && (wayBack || a.MadeByCDK() && (r.Adopted || !held)) {
-		r.Released = append(r.Released, Release{By: a.key(), Properties: terms.Properties, Adopted: r.Adopted})
+		r.Released = append(r.Released, Release{By: a.Key(), Properties: terms.Properties, Adopted: r.Adopted})
 		r.Released = r.Released[max(0, len(r.Released)-remembered):]
 	}
 	return Save, why

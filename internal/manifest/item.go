@@ -11,8 +11,6 @@ import (
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
-const claimsAnnotation = "cfnkube.io/claims"
-
 // item is one object of a manifest, located in a cluster.
 type item struct {
 	ref     kube.Ref
@@ -39,9 +37,9 @@ func recordOf(ref kube.Ref, live *unstructured.Unstructured) (claim.Record, erro
 	if live == nil {
 		return claim.Record{}, nil
 	}
-	record, err := claim.Parse(live.GetAnnotations()[claimsAnnotation])
+	record, err := claim.Parse(live.GetAnnotations()[claim.ManifestAnnotation])
 	if err != nil {
-		err = fmt.Errorf("%s: cannot read the annotation %s: %w; use the release that wrote it, or remove it", ref, claimsAnnotation, err)
+		err = fmt.Errorf("%s: cannot read the annotation %s: %w; use the release that wrote it, or remove it", ref, claim.ManifestAnnotation, err)
 	}
 	return record, err
 }
@@ -59,7 +57,8 @@ func (it *item) withRecord(record claim.Record) *unstructured.Unstructured {
 	own, _ := metadata["annotations"].(map[string]any)
 	annotations := map[string]any{}
 	maps.Copy(annotations, own)
-	annotations[claimsAnnotation] = record.Encode()
+	annotations[claim.ManifestAnnotation] = record.Encode()
+	delete(annotations, claim.PatchAnnotation) // pasted from a live object
 	metadata = maps.Clone(metadata)
 	metadata["annotations"], obj["metadata"] = annotations, metadata
 	return &unstructured.Unstructured{Object: obj}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/function"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/signin"
 )
@@ -71,7 +72,7 @@ func (c *change) stampOld(ctx context.Context) error {
 // has often failed because that cluster cannot be used.
 func (c *change) clearAbandoned(ctx context.Context) {
 	start := time.Now()
-	ctx, cancel := halfOf(ctx)
+	ctx, cancel := function.HalfTime(ctx)
 	defer cancel()
 	if err := c.delete(ctx, c.req, claim.Actor{Event: c.req.Event}, c.old); err != nil {
 		c.req.Warn(start, "could not clear away a failed move", "cluster", c.old.Cluster, "error", err.Error())

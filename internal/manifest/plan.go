@@ -183,7 +183,7 @@ func editRecord(ctx context.Context, client *kube.Client, it *item, edit func(*c
 		}
 		before := record.Encode()
 		if edit(&record); record.Encode() != before {
-			_, err = client.Annotate(ctx, it.ref, live, claimsAnnotation, record.Encode())
+			_, err = client.Annotate(ctx, it.ref, live, claim.ManifestAnnotation, record.Encode())
 		}
 		return err
 	})

@@ -48,7 +48,7 @@ func (r *removal) run(ctx context.Context, items []*item) error {
 		}
 		// Once their controller is deleted, nothing would ever remove their finalizers.
 		if r.persist {
-			wait, cancel := halfOf(ctx)
+			wait, cancel := function.HalfTime(ctx)
 			errs = append(errs, r.await(wait))
 			cancel()
 		} else if err := r.await(ctx); err != nil {
@@ -73,7 +73,7 @@ func (r *removal) drop(ctx context.Context, it *item) error {
 		case claim.Leave:
 			r.req.Warn(start, "left", "object", it.ref.String(), "why", why)
 		case claim.Save:
-			if it.live, err = r.client.Annotate(ctx, it.ref, live, claimsAnnotation, record.Encode()); err != nil {
+			if it.live, err = r.client.Annotate(ctx, it.ref, live, claim.ManifestAnnotation, record.Encode()); err != nil {
 				it.live = live
 				return err
 			}
@@ -120,12 +120,4 @@ func (r *removal) await(ctx context.Context) error {
 		return nil
 	}
 	return err
-}
-
-// halfOf returns a context that ends when half of ctx's time has passed.
-func halfOf(ctx context.Context) (context.Context, context.CancelFunc) {
-	if deadline, ok := ctx.Deadline(); ok {
-		return context.WithTimeout(ctx, time.Until(deadline)/2)
-	}
-	return context.WithCancel(ctx)
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -32,10 +33,12 @@ type ApplyOptions struct {
 	// TakeOver treats all that kubectl create and kubectl apply wrote as written by this client, so that
 	// what the object now omits is removed. Otherwise only fields that this client applied are removed.
 	TakeOver bool
+
+	manager string // defaults to fieldManager
 }
 
 func (o ApplyOptions) on(request *rest.Request) *rest.Request {
-	request = request.Param("fieldManager", fieldManager)
+	request = request.Param("fieldManager", cmp.Or(o.manager, fieldManager))
 	if o.DryRun {
 		request = request.Param("dryRun", metav1.DryRunAll)
 	}
@@ -154,10 +157,6 @@ func (a *application) send(ctx context.Context, obj *unstructured.Unstructured, 
 	})
 }
 
-// replace writes obj over the live object as a whole. It is a patch, so that it needs no other verb.
 func (a *application) replace(ctx context.Context, obj map[string]any) (*unstructured.Unstructured, error) {
-	return a.client.patch(ctx, a.ref.at(a.desired), &unstructured.Unstructured{Object: obj}, patch{
-		action: "applying", kind: types.JSONPatchType, options: a.options,
-		body: []any{map[string]any{"op": "replace", "path": "", "value": obj}},
-	})
+	return a.client.replace(ctx, a.ref, &unstructured.Unstructured{Object: obj}, "applying", a.options)
 }

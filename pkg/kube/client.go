@@ -40,8 +40,9 @@ type Client struct {
 	windows  retry.Windows
 	identity func(context.Context) string
 
-	mu    sync.Mutex // guards kinds
-	kinds map[schema.GroupVersion][]Resource
+	mu      sync.Mutex // guards kinds and catalog
+	kinds   map[schema.GroupVersion][]Resource
+	catalog *catalog
 }
 
 // New makes a client, and no request.
@@ -88,14 +89,18 @@ type Ref struct {
 	Resource
 	Namespace string
 	Name      string
+	// Subresource, such as "scale", is read or written in place of the object itself.
+	Subresource string
 }
 
 // String gives the form that errors use: "Deployment kube-system/coredns".
-func (r Ref) String() string { return r.Kind + " " + path.Join(r.Namespace, r.Name) }
+func (r Ref) String() string { return r.Kind + " " + path.Join(r.Namespace, r.Name, r.Subresource) }
 
 // at returns the reference in the version in which live was read.
 func (r Ref) at(live *unstructured.Unstructured) Ref {
-	r.GroupVersionKind = live.GroupVersionKind()
+	if r.Subresource != "scale" { // which has a kind of its own
+		r.GroupVersionKind = live.GroupVersionKind()
+	}
 	return r
 }
 
@@ -111,7 +116,7 @@ func (c *Client) collection(method string, ref Ref) *rest.Request {
 }
 
 func (c *Client) object(method string, ref Ref) *rest.Request {
-	return c.collection(method, ref).Name(ref.Name)
+	return c.collection(method, ref).Name(ref.Name).Suffix(ref.Subresource)
 }
 
 // call is one request, with what an error about it should say.

@@ -18,9 +18,12 @@ import (
 func (c *Client) Get(ctx context.Context, ref Ref) (*unstructured.Unstructured, error) {
 	live, err := c.get(ctx, ref)
 	if kindMissing(err) {
+		c.setCatalog(nil)
 		var served Resource
 		if served, err = c.discover(ctx, ref.GroupVersionKind); err == nil {
-			live, err = c.get(ctx, served.Ref(ref.Namespace, ref.Name))
+			moved := served.Ref(ref.Namespace, ref.Name)
+			moved.Subresource = ref.Subresource
+			live, err = c.get(ctx, moved)
 		}
 	}
 	if apierrors.IsNotFound(err) || errors.Is(err, ErrNoKind) {
@@ -34,6 +37,13 @@ func (c *Client) get(ctx context.Context, ref Ref) (*unstructured.Unstructured, 
 		action: "reading", ref: ref, settled: apierrors.IsNotFound,
 		request: func() *rest.Request { return c.object(http.MethodGet, ref) },
 	})
+}
+
+// GetPath returns what the API server serves at a path such as /version, which may have a query.
+func (c *Client) GetPath(ctx context.Context, path string) ([]byte, error) {
+	return c.do(ctx, call{action: "reading " + path, request: func() *rest.Request {
+		return c.rest.Get().RequestURI(path).SetHeader("Accept", "application/json, */*")
+	}})
 }
 
 // Reconcile calls act with live, which is nil for an object that is not there. Whenever a write in

@@ -129,9 +129,13 @@ func (c *Client) resources(ctx context.Context, gv schema.GroupVersion) ([]Resou
 
 // getDiscovery leaves into empty if the path is not served.
 func (c *Client) getDiscovery(ctx context.Context, path string, into any) error {
+	accept := "application/json"
+	if path == "/api" || path == "/apis" {
+		accept += ";g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList, application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList"
+	}
 	body, err := c.do(ctx, call{
 		action:  "discovering " + path,
-		request: func() *rest.Request { return c.rest.Get().AbsPath(path) },
+		request: func() *rest.Request { return c.rest.Get().AbsPath(path).SetHeader("Accept", accept) },
 		settled: apierrors.IsNotFound,
 	})
 	if apierrors.IsNotFound(err) {

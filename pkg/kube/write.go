@@ -50,6 +50,28 @@ func (c *Client) Annotate(ctx context.Context, ref Ref, live *unstructured.Unstr
 	})
 }
 
+// PatchOptions tune [Client.Patch].
+type PatchOptions struct {
+	// DryRun validates, and stores nothing.
+	DryRun bool
+	// DropUnknown leaves out fields that the schema lacks, instead of refusing them.
+	DropUnknown bool
+}
+
+// Patch stores an edited copy of a live object, unless the object has changed since the copy's
+// resourceVersion. The edits get a field manager of their own, so [Client.Apply] does not remove them.
+func (c *Client) Patch(ctx context.Context, ref Ref, edited *unstructured.Unstructured, options PatchOptions) (*unstructured.Unstructured, error) {
+	return c.replace(ctx, ref, edited, "patching", ApplyOptions{DryRun: options.DryRun, DropUnknown: options.DropUnknown, manager: fieldManager + "-patch"})
+}
+
+// replace writes obj over the live object as a whole. It is a patch, so that it needs no other verb.
+func (c *Client) replace(ctx context.Context, ref Ref, obj *unstructured.Unstructured, action string, options ApplyOptions) (*unstructured.Unstructured, error) {
+	return c.patch(ctx, ref, obj, patch{
+		action: action, kind: types.JSONPatchType, options: options,
+		body: []any{map[string]any{"op": "replace", "path": "", "value": obj.Object}},
+	})
+}
+
 // patch is a change to a live object. Its body must carry the resourceVersion.
 type patch struct {
 	action  string

@@ -1,0 +1,22 @@
+// Command patch is the small Lambda function that patches and reads objects, and creates none.
+package main
+
+import (
+	"maps"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/cfnkube/cfnkube/internal/function"
+	"github.com/cfnkube/cfnkube/internal/objectvalue"
+	"github.com/cfnkube/cfnkube/internal/patch"
+	"github.com/cfnkube/cfnkube/internal/signin"
+)
+
+func main() {
+	function.Start(func(cfg aws.Config, settings function.Settings) function.Types {
+		clusters := signin.New(cfg, settings.Retry)
+		types := patch.Types(clusters, settings)
+		maps.Copy(types, objectvalue.Types(clusters, settings))
+		return types
+	})
+}

@@ -1,0 +1,154 @@
+// Package objectvalue is the resource type that reads a value out of a cluster.
+package objectvalue
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/cfnkube/cfnkube/internal/function"
+	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/internal/signin"
+	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// Types returns the type under both its names.
+func Types(clusters *signin.Clusters, settings function.Settings) function.Types {
+	h := handler{clusters: clusters, settings: settings}
+	return function.Types{
+		"Custom::KubernetesObjectValue":            h.handle,
+		"Custom::AWSCDK-EKS-KubernetesObjectValue": h.handle,
+	}
+}
+
+type handler struct {
+	clusters *signin.Clusters
+	settings function.Settings
+}
+
+// handle leaves the physical id to the protocol: nothing is managed, so it never has to change.
+func (h handler) handle(ctx context.Context, req function.Request) (result cfnresponse.Result, err error) {
+	if req.RequestType == cfnresponse.Delete {
+		return result, nil
+	}
+	start := time.Now()
+	p, err := decode(req)
+	if err != nil {
+		return result, err
+	}
+	client, err := h.clusters.Client(p.Access)
+	if err != nil {
+		return result, err
+	}
+
+	r := reading{properties: p, subject: p.url}
+	if p.url != "" {
+		err = r.fromURL(ctx, client)
+	} else {
+		var ref kube.Ref
+		if ref, err = p.object.Await(ctx, client, h.settings.Retry); err != nil {
+			return result, fmt.Errorf("ObjectType: %w", err)
+		}
+		r.subject, result.NoEcho = ref.String(), ref.GroupKind().String() == "Secret"
+		err = r.fromObject(ctx, client, ref)
+	}
+	if err == nil {
+		err = r.finish()
+	}
+	if err != nil {
+		return result, err
+	}
+	req.Info(start, "read", "object", r.subject)
+	result.Data = map[string]string{"Value": r.value}
+	return result, nil
+}
+
+// reading is the search for one value.
+type reading struct {
+	properties
+	subject string
+	value   string
+	// lacking says why the last look found no value.
+	lacking string
+}
+
+func (r *reading) look(data any) (found bool) {
+	value, err := r.path.render(data)
+	if err == nil && value != "" {
+		r.value = value
+		return true
+	}
+	// The library's errors quote the data, so the path is explained without them.
+	r.lacking = fmt.Sprintf("it exists, but JsonPath %s has no value: %s", r.path, r.path.explain(data))
+	return false
+}
+
+func (r *reading) fromObject(ctx context.Context, client *kube.Client, ref kube.Ref) error {
+	look := func(live *unstructured.Unstructured) (bool, error) {
+		r.lacking = "it does not exist; check ObjectName and ObjectNamespace"
+		return live != nil && r.look(live.Object), nil
+	}
+	wait, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	// The first read is never cut short by TimeoutSeconds, which may be zero.
+	live, err := client.Get(ctx, ref)
+	if found, _ := look(live); found || err != nil {
+		return err
+	}
+	err = client.Await(wait, ref, look)
+	if errors.Is(err, context.DeadlineExceeded) && wait.Err() != nil {
+		return r.timedOut()
+	}
+	return err
+}
+
+func (r *reading) fromURL(ctx context.Context, client *kube.Client) error {
+	wait, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	for {
+		body, err := client.GetPath(ctx, r.url)
+		if err != nil {
+			return err
+		}
+		var data any
+		switch {
+		case r.path == "":
+			if r.value, r.lacking = string(body), "its reply is empty"; r.value != "" {
+				return nil
+			}
+		case utiljson.Unmarshal(body, &data) != nil:
+			return fmt.Errorf("%s: its reply is not JSON; leave JsonPath out to get the text", r.url)
+		case r.look(data):
+			return nil
+		}
+		if !retry.Sleep(wait, 500*time.Millisecond) {
+			return r.timedOut()
+		}
+	}
+}
+
+func (r *reading) timedOut() error {
+	return fmt.Errorf("%s: waiting for a value (TimeoutSeconds is %.0f): %s", r.subject, r.timeout.Seconds(), r.lacking)
+}
+
+func (r *reading) finish() error {
+	if r.decodeBase64 {
+		decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(r.value))
+		if err != nil {
+			return fmt.Errorf("%s: the value is not base64; turn DecodeBase64 off", r.subject)
+		}
+		r.value = string(decoded)
+	}
+	if !utf8.ValidString(r.value) {
+		return fmt.Errorf("%s: the value is binary, and an attribute must be text; read it without DecodeBase64", r.subject)
+	}
+	return nil
+}

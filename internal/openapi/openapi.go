@@ -1,0 +1,130 @@
+// Package openapi reads the schemas of a cluster's kinds.
+package openapi
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// Schema is one node of an OpenAPI document. Its zero value knows nothing.
+type Schema struct {
+	// Document is what the node's references point into.
+	Document map[string]any
+	Node     map[string]any
+	// Custom is set on the schema of a kind that a CRD defines.
+	Custom bool
+}
+
+// Cache keeps the documents that have been read, which are large. Its zero value is ready for use.
+type Cache struct {
+	mu        sync.Mutex // guards documents
+	documents map[documentKey]document
+}
+
+type document struct {
+	root map[string]any
+	// strategic lists the kinds that take a strategic patch, which custom resources do not.
+	strategic map[schema.GroupVersionKind]bool
+}
+
+type documentKey struct {
+	client *kube.Client
+	gv     schema.GroupVersion
+}
+
+// Kind returns a kind's schema as last read, or the zero Schema if the cluster publishes none.
+func (c *Cache) Kind(ctx context.Context, client *kube.Client, gvk schema.GroupVersionKind) (Schema, error) {
+	key := documentKey{client, gvk.GroupVersion()}
+	c.mu.Lock()
+	found := c.documents[key].find(gvk)
+	c.mu.Unlock()
+	if found.Node != nil {
+		return found, nil
+	}
+	path := "/openapi/v3/apis/" + key.gv.String()
+	if gvk.Group == "" {
+		path = "/openapi/v3/api/" + gvk.Version
+	}
+	body, err := client.GetPath(ctx, path)
+	if err != nil {
+		return Schema{}, err
+	}
+	var published struct {
+		Components map[string]any
+		Paths      map[string]struct {
+			Patch struct {
+				Kind        schema.GroupVersionKind `json:"x-kubernetes-group-version-kind"`
+				RequestBody struct{ Content map[string]struct{} }
+			}
+		}
+	}
+	if err := json.Unmarshal(body, &published); err != nil {
+		return Schema{}, fmt.Errorf("reading %s: %w", path, err)
+	}
+	doc := document{root: map[string]any{"components": published.Components}, strategic: map[schema.GroupVersionKind]bool{}}
+	for _, operations := range published.Paths {
+		if _, ok := operations.Patch.RequestBody.Content[string(types.StrategicMergePatchType)]; ok {
+			doc.strategic[operations.Patch.Kind] = true
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.documents == nil {
+		c.documents = map[documentKey]document{}
+	}
+	c.documents[key] = doc
+	return doc.find(gvk), nil
+}
+
+func member(node any, path ...string) map[string]any {
+	m, _ := node.(map[string]any)
+	for _, key := range path {
+		m, _ = m[key].(map[string]any)
+	}
+	return m
+}
+
+func (d document) find(gvk schema.GroupVersionKind) Schema {
+	for _, node := range member(d.root, "components", "schemas") {
+		kinds, _ := member(node)["x-kubernetes-group-version-kind"].([]any)
+		for _, kind := range kinds {
+			if k := member(kind); k["group"] == gvk.Group && k["version"] == gvk.Version && k["kind"] == gvk.Kind {
+				return Schema{Document: d.root, Node: member(node), Custom: !d.strategic[gvk]}
+			}
+		}
+	}
+	return Schema{}
+}
+
+// resolved follows a reference, which Kubernetes wraps in allOf to put a description beside it.
+func (s Schema) resolved() Schema {
+	if all, ok := s.Node["allOf"].([]any); ok && len(all) == 1 {
+		s.Node = member(all[0])
+	}
+	if ref, ok := s.Node["$ref"].(string); ok {
+		s.Node = member(s.Document, strings.Split(strings.TrimPrefix(ref, "#/"), "/")...)
+	}
+	return s
+}
+
+// Field returns the schema of an object's member.
+func (s Schema) Field(name string) Schema {
+	s = s.resolved()
+	if node := member(s.Node, "properties", name); node != nil {
+		return Schema{Document: s.Document, Node: node}
+	}
+	return Schema{Document: s.Document, Node: member(s.Node, "additionalProperties")}
+}
+
+// Item returns the schema of a list's items.
+func (s Schema) Item() Schema {
+	return Schema{Document: s.Document, Node: member(s.resolved().Node, "items")}
+}

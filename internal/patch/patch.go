@@ -1,0 +1,131 @@
+// Package patch is the resource type that changes part of an object, and puts it back on Delete.
+package patch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/function"
+	"github.com/cfnkube/cfnkube/internal/openapi"
+	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/internal/signin"
+	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// Types returns the type under both its names.
+func Types(clusters *signin.Clusters, settings function.Settings) function.Types {
+	h := handler{clusters: clusters, settings: settings, schemas: &openapi.Cache{}}
+	return function.Types{
+		"Custom::KubernetesPatch":            h.handle,
+		"Custom::AWSCDK-EKS-KubernetesPatch": h.handle,
+	}
+}
+
+type handler struct {
+	clusters *signin.Clusters
+	settings function.Settings
+	schemas  *openapi.Cache
+}
+
+func (h handler) handle(ctx context.Context, req function.Request) (cfnresponse.Result, error) {
+	p, err := decode(req, req.ResourceProperties)
+	if req.RequestType == cfnresponse.Delete {
+		if err != nil {
+			req.Warn(time.Now(), "restoring only what the sound properties name", "error", err.Error())
+		}
+		return cfnresponse.Result{}, h.whereFound(ctx, req, p, func(t *target) error { return t.restore(ctx, claim.Deleter(req.Event), p) })
+	}
+	if err != nil {
+		return cfnresponse.Result{}, err
+	}
+
+	t, err := h.await(ctx, req, p)
+	u := update{actor: claim.Actor{Event: req.Event, ID: req.PhysicalResourceID}, new: p}
+	abandoned := false
+	if req.RequestType == cfnresponse.Update {
+		var planErr error
+		abandoned, planErr = h.planUpdate(ctx, req, t, &u)
+		err = errors.Join(err, planErr)
+	}
+	if err != nil {
+		return cfnresponse.Result{}, err
+	}
+	if req.RequestType == cfnresponse.Create {
+		u.actor.ID = claim.NewID(req.Event, t.name)
+	}
+	if err := t.apply(ctx, u); err != nil {
+		if !t.wrote {
+			return cfnresponse.Result{}, err
+		}
+		return cfnresponse.Result{PhysicalResourceID: u.actor.ID}, err
+	}
+	if abandoned {
+		h.clearAbandoned(ctx, req)
+	}
+	return cfnresponse.Result{PhysicalResourceID: u.actor.ID}, nil
+}
+
+// await returns the target once it exists. Beside an error it returns nil.
+func (h handler) await(ctx context.Context, req function.Request, p properties) (*target, error) {
+	client, err := h.clusters.Client(p.Access)
+	if err != nil {
+		return nil, err
+	}
+	ref, err := p.target.Await(ctx, client, h.settings.Retry)
+	if err != nil {
+		return nil, fmt.Errorf("ResourceName: %w", err)
+	}
+	if ref.GroupKind().String() == "Secret" && p.restore == nil {
+		return nil, errors.New("invalid properties: RestorePatchJson is required for a Secret, whose values are never copied into a record")
+	}
+	t := h.newTarget(req, client, p.Cluster, ref)
+	err = h.settings.Retry.Do(ctx, func() (err error) {
+		if t.live, err = client.Get(ctx, t.ref); t.live == nil && err == nil {
+			return retry.NotYet(missing(t.ref))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func missing(ref kube.Ref) error {
+	return fmt.Errorf("%s: patching: it does not exist; check ResourceName and ResourceNamespace, or depend on the resource that makes it", ref)
+}
+
+// whereFound calls act with the target that p names, unless that or its kind or cluster is gone.
+func (h handler) whereFound(ctx context.Context, req function.Request, p properties, act func(*target) error) error {
+	if p.Cluster == "" || p.target.Name == "" {
+		return nil
+	}
+	start := time.Now()
+	client, err := h.clusters.Client(p.Access)
+	if err != nil {
+		return err
+	}
+	name := p.target
+	name.Subresource = ""
+	var live *unstructured.Unstructured
+	ref, err := name.Find(ctx, client)
+	if err == nil {
+		live, err = client.Get(ctx, ref)
+	}
+	if live != nil {
+		t := h.newTarget(req, client, p.Cluster, ref)
+		t.live = live
+		err = act(t)
+	}
+	if live == nil && err == nil || errors.Is(err, kube.ErrNoKind) || errors.Is(err, signin.ErrClusterGone) {
+		req.Info(start, "the target is gone", "object", name.Type+"/"+name.Name)
+		return nil
+	}
+	return err
+}

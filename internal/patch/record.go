@@ -1,0 +1,105 @@
+package patch
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+)
+
+const version = 1
+
+// record is the patches in force on an object, oldest first. docs/ownership.md describes the format.
+type record struct {
+	Version int      `json:"v"`
+	Patches []*entry `json:"patches,omitempty"`
+	// Restored lists CDK-made resources whose JSON restore patch has run, since it must not run twice.
+	Restored []string `json:"restored,omitempty"`
+	Pending  *pending `json:"pending,omitempty"`
+}
+
+// entry is one patch. Identical patches share it.
+type entry struct {
+	Digest string       `json:"digest"`
+	Claims claim.Claims `json:"claims"`
+	// Adopted says that the patch changed nothing, so something else had put it in force.
+	Adopted bool `json:"adopted,omitempty"`
+	// Remembers says that Fields hold old values. Otherwise they only mark what was changed.
+	Remembers   bool    `json:"remembers,omitempty"`
+	Subresource string  `json:"subresource,omitempty"`
+	Fields      []field `json:"fields,omitempty"`
+}
+
+// pending announces a write to a subresource, which cannot carry the record with it. Next is in
+// force once the subresource no longer has the digest Before.
+type pending struct {
+	Subresource string  `json:"subresource"`
+	Before      string  `json:"before"`
+	Next        *record `json:"next"`
+}
+
+func parseRecord(text string) (*record, error) {
+	r := &record{Version: version}
+	if text != "" && json.Unmarshal([]byte(text), r) != nil || slices.Contains(r.Patches, nil) || r.Pending != nil && r.Pending.Next == nil {
+		return nil, errors.New("it is not a record of patches")
+	}
+	if r.Version != version {
+		return nil, fmt.Errorf("it has format version %d, and this release reads version %d", r.Version, version)
+	}
+	return r, nil
+}
+
+func (r *record) encode() string {
+	if len(r.Patches) == 0 && len(r.Restored) == 0 && r.Pending == nil {
+		return ""
+	}
+	text, _ := json.Marshal(r)
+	return string(text)
+}
+
+// heldBy returns the actor's patch and its claim on it, or nil twice.
+func (r *record) heldBy(actor claim.Actor) (*entry, *claim.Claim) {
+	for _, e := range r.Patches {
+		if c := e.Claims.Of(actor); c != nil {
+			return e, c
+		}
+	}
+	return nil, nil
+}
+
+func (r *record) find(digest string) *entry {
+	if i := slices.IndexFunc(r.Patches, func(e *entry) bool { return e.Digest == digest }); i >= 0 {
+		return r.Patches[i]
+	}
+	return nil
+}
+
+// remove takes a patch out of the record, and returns those that came after it.
+func (r *record) remove(e *entry) (later []*entry) {
+	i := slices.Index(r.Patches, e)
+	r.Patches = slices.Delete(r.Patches, i, i+1)
+	return r.Patches[i:]
+}
+
+// handOver returns the fields that no later patch has changed again. For the others, the first
+// such patch learns what they held originally, and puts that back in its turn.
+func handOver(fields []field, later []*entry) (free []field) {
+	for _, f := range fields {
+		heir := slices.IndexFunc(later, func(e *entry) bool {
+			return slices.ContainsFunc(e.Fields, func(g field) bool {
+				return f.overlaps(g) || f.Made && !g.Made && field{Path: f.Path}.overlaps(g)
+			})
+		})
+		if heir < 0 {
+			free = append(free, f)
+			continue
+		}
+		if !later[heir].Remembers {
+			f.Old = nil
+		}
+		later[heir].Fields = append(later[heir].Fields, f)
+	}
+	return free
+}

@@ -1,0 +1,127 @@
+package patch
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/function"
+	"github.com/cfnkube/cfnkube/internal/openapi"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// target is the object that an event patches.
+type target struct {
+	req     function.Request
+	client  *kube.Client
+	schemas *openapi.Cache
+	cluster string
+	name    string   // as a physical id has it
+	ref     kube.Ref // without a subresource
+	live    *unstructured.Unstructured
+	// wrote says that some delivery of this event may have written.
+	wrote bool
+}
+
+func (h handler) newTarget(req function.Request, client *kube.Client, cluster string, ref kube.Ref) *target {
+	ref.Subresource = ""
+	return &target{req: req, client: client, schemas: h.schemas, cluster: cluster, name: targetName(cluster, ref), ref: ref}
+}
+
+func targetName(cluster string, ref kube.Ref) string {
+	return path.Join(cluster, ref.GroupKind().String(), ref.Namespace, ref.Name)
+}
+
+func (t *target) at(subresource string) kube.Ref {
+	ref := t.ref
+	ref.Subresource = subresource
+	return ref
+}
+
+// unreadable is an error about a record that this release cannot use.
+type unreadable struct{ error }
+
+// reconcile lets act decide on the current record, again whenever the object changes under it.
+// act gets nil if the object has gone.
+func (t *target) reconcile(ctx context.Context, act func(*record) error) error {
+	err := t.client.Reconcile(ctx, t.ref, t.live, func(live *unstructured.Unstructured) error {
+		if t.live = live; live == nil {
+			return act(nil)
+		}
+		r, err := t.record(ctx)
+		if err != nil {
+			return err
+		}
+		if err := act(r); err != nil {
+			return err
+		}
+		return t.withdraw(ctx)
+	})
+	t.wrote = t.wrote || kube.InDoubt(err)
+	return err
+}
+
+// record reads the record, and first settles a write to a subresource that was left pending.
+func (t *target) record(ctx context.Context) (*record, error) {
+	r, err := parseRecord(t.live.GetAnnotations()[claim.PatchAnnotation])
+	if err != nil {
+		return nil, unreadable{fmt.Errorf("%s: cannot read the annotation %s: %w; use the release that wrote it, or remove it", t.ref, claim.PatchAnnotation, err)}
+	}
+	if r.Pending == nil {
+		return r, nil
+	}
+	current, err := t.view(ctx, r.Pending.Subresource)
+	if err != nil {
+		return nil, err
+	}
+	if fingerprint(current, r.Pending.Subresource) != r.Pending.Before {
+		return r.Pending.Next, t.writeObject(ctx, t.live.Object, r.Pending.Next)
+	}
+	r.Pending = nil
+	return r, nil
+}
+
+// view returns what a patch of the subresource applies to.
+func (t *target) view(ctx context.Context, subresource string) (map[string]any, error) {
+	if subresource != "scale" {
+		return t.live.Object, nil
+	}
+	scale, err := t.client.Get(ctx, t.at(subresource))
+	if err != nil {
+		return nil, err
+	}
+	if scale == nil {
+		return nil, missing(t.at(subresource))
+	}
+	return scale.Object, nil
+}
+
+// fingerprint covers the part of a view that a write to the subresource can change.
+func fingerprint(view map[string]any, subresource string) string {
+	text, _ := json.Marshal(view[map[string]string{"scale": "spec", "status": "status"}[subresource]])
+	return claim.Digest(string(text))
+}
+
+// patched applies a patch to a view, in memory.
+func (t *target) patched(ctx context.Context, d *document, subresource string, view map[string]any) (_ map[string]any, err error) {
+	var schema openapi.Schema
+	if d.kind == strategic && subresource != "scale" {
+		if schema, err = t.schemas.Kind(ctx, t.client, t.ref.GroupVersionKind); err != nil {
+			return nil, err
+		}
+		if schema.Custom || schema.Node == nil { // a new CRD is published a moment after it is served
+			return nil, fmt.Errorf("%s is a custom resource, which takes no strategic patch: set PatchType to merge", t.ref)
+		}
+	}
+	if view, err = d.applyTo(view, schema); err != nil {
+		return nil, inapplicable{fmt.Errorf("%s: %w", t.at(subresource), err)}
+	}
+	return view, nil
+}
+
+// inapplicable is an error about a patch that does not fit the object.
+type inapplicable struct{ error }

@@ -1,0 +1,104 @@
+package patch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// send writes a view, with the given record and whatever else a patch must not touch.
+func (t *target) send(ctx context.Context, subresource string, view map[string]any, annotation string, dryRun bool) (*unstructured.Unstructured, error) {
+	obj := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(view)}
+	if subresource != "scale" {
+		obj.SetGroupVersionKind(t.live.GroupVersionKind())
+		obj.SetManagedFields(nil) // which the server then keeps
+		for key, value := range map[string]string{claim.PatchAnnotation: annotation, claim.ManifestAnnotation: t.live.GetAnnotations()[claim.ManifestAnnotation]} {
+			if unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", key); value != "" {
+				_ = unstructured.SetNestedField(obj.Object, value, "metadata", "annotations", key)
+			}
+		}
+	}
+	obj.SetResourceVersion(t.live.GetResourceVersion())
+	// kubectl patch, which CDK's handler runs, lets an unknown field pass.
+	result, err := t.client.Patch(ctx, t.at(subresource), obj, kube.PatchOptions{DryRun: dryRun, DropUnknown: t.req.CDKType()})
+	if err != nil && strings.Contains(err.Error(), "metadata.annotations: Too long") {
+		err = fmt.Errorf("%w; the old values do not fit in a record, so set RestorePatchJson", err)
+	}
+	t.wrote = t.wrote || err == nil && !dryRun
+	return result, err
+}
+
+// try returns a view as the server would store it.
+func (t *target) try(ctx context.Context, subresource string, view map[string]any) (map[string]any, error) {
+	result, err := t.send(ctx, subresource, view, t.live.GetAnnotations()[claim.PatchAnnotation], true)
+	if err != nil {
+		return nil, err
+	}
+	return result.Object, nil
+}
+
+func (t *target) writeObject(ctx context.Context, view map[string]any, r *record) error {
+	result, err := t.send(ctx, "", view, r.encode(), false)
+	if err == nil {
+		t.live = result
+	}
+	return err
+}
+
+// write stores a changed view and its record. For a subresource that takes three writes, between
+// any two of which the function may die.
+func (t *target) write(ctx context.Context, subresource string, before, after map[string]any, next *record) error {
+	if subresource == "" {
+		return t.writeObject(ctx, after, next)
+	}
+	stored, err := t.try(ctx, subresource, after)
+	if err != nil {
+		return err
+	}
+	if fingerprint(stored, subresource) == fingerprint(before, subresource) {
+		return t.writeObject(ctx, t.live.Object, next)
+	}
+	announced, _ := parseRecord(t.live.GetAnnotations()[claim.PatchAnnotation])
+	announced.Pending = &pending{Subresource: subresource, Before: fingerprint(before, subresource), Next: next}
+	if announced.encode() != t.live.GetAnnotations()[claim.PatchAnnotation] {
+		if err := t.writeObject(ctx, t.live.Object, announced); err != nil {
+			return err
+		}
+	}
+	result, err := t.send(ctx, subresource, after, announced.encode(), false)
+	if err != nil && !kube.InDoubt(err) {
+		// This write is known not to have happened, whatever else has changed the subresource.
+		return cmp.Or(t.withdraw(ctx), err)
+	}
+	if err != nil {
+		return err
+	}
+	if subresource != "scale" {
+		t.live = result
+	} else if t.live, err = t.client.Get(ctx, t.ref); err != nil || t.live == nil {
+		return err
+	}
+	return t.writeObject(ctx, t.live.Object, next)
+}
+
+// withdraw removes the announcement of a write that has not happened, if there is one.
+func (t *target) withdraw(ctx context.Context) error {
+	return t.client.Reconcile(ctx, t.ref, t.live, func(live *unstructured.Unstructured) error {
+		if t.live = live; live == nil {
+			return nil
+		}
+		r, err := parseRecord(live.GetAnnotations()[claim.PatchAnnotation])
+		if err != nil || r.Pending == nil {
+			return err
+		}
+		r.Pending = nil
+		return t.writeObject(ctx, live.Object, r)
+	})
+}
