@@ -38,7 +38,7 @@ func Start(wire func(aws.Config, Settings) Types) {
 	if r.broken == nil {
 		r.types = wire(cfg, settings)
 	}
-	lambda.Start(cfnresponse.Function{Handler: r.handle, Mode: settings.Mode})
+	lambda.Start(cfnresponse.Function{Handler: r.handle, Mode: settings.Mode, Reinvoke: reinvoker(cfg, settings.Retry)})
 }
 
 type router struct {
@@ -59,7 +59,9 @@ func (r router) handle(ctx context.Context, event cfnresponse.Event) (cfnrespons
 		return result, err
 	}
 	if r.settings.IgnoresDeleteErrors(req) {
-		req.Warn(start, "ignored a delete error", "error", err.Error())
+		if len(result.Continue) == 0 || !event.CanContinue {
+			req.Warn(start, "ignored a delete error", "error", err.Error())
+		}
 		return result, nil
 	}
 	return result, fmt.Errorf("%w\nTo give up on this Delete, set the function's CFNKUBE_IGNORE_DELETE_ERRORS to true, or retain the resource", err)

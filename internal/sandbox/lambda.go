@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -25,6 +26,8 @@ import (
 type Lambda struct {
 	endpoint string
 	progress io.Writer
+	aws      *localaws.Server // nil if it belongs to another process; functions then cannot invoke themselves
+	started  atomic.Int64
 
 	mu        sync.Mutex // guards the rest
 	binaries  map[string]string
@@ -63,6 +66,10 @@ type Function struct {
 	address  string
 	emulator *process
 	busy     sync.Mutex
+
+	mu       sync.Mutex // guards the rest
+	queued   int        // asynchronous events that have not ended
+	failures []error    // of those that have
 }
 
 // Binary builds functions/NAME, once, and returns its path.
@@ -93,8 +100,9 @@ func (l *Lambda) StartFunction(ctx context.Context, name string, options Functio
 	if err := errors.Join(addressErr, runtimeErr, dirErr); err != nil {
 		return nil, err
 	}
-	f := &Function{name: name, dir: dir, address: address}
-	env := append(l.Environment(), "TMPDIR="+f.TempDir(), "AWS_LAMBDA_FUNCTION_NAME="+name,
+	// A name of its own lets a function's events to itself find this environment.
+	f := &Function{name: fmt.Sprintf("%s-%d", name, l.started.Add(1)), dir: dir, address: address}
+	env := append(l.Environment(), "TMPDIR="+f.TempDir(), "AWS_LAMBDA_FUNCTION_NAME="+f.name,
 		fmt.Sprintf("AWS_LAMBDA_FUNCTION_TIMEOUT=%.0f", cmp.Or(options.Timeout, 15*time.Minute).Seconds()))
 	if err = os.Mkdir(f.TempDir(), 0o700); err == nil {
 		f.emulator, err = startProcess(dir, append(env, options.Env...), emulator, "--log-level", "error",
@@ -106,6 +114,9 @@ func (l *Lambda) StartFunction(ctx context.Context, name string, options Functio
 	l.mu.Lock()
 	l.functions = append(l.functions, f)
 	l.mu.Unlock()
+	if l.aws != nil {
+		l.aws.AddFunction(f.ARN(), f.enqueue)
+	}
 	return f, f.emulator.await(ctx, listening(address))
 }
 
@@ -148,6 +159,36 @@ func (f *Function) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 		return nil, cfn.FunctionError(cmp.Or(failure.ErrorMessage, string(body), resp.Status))
 	}
 	return body, nil
+}
+
+func (f *Function) enqueue(payload []byte) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.queued++
+	go func() {
+		_, err := f.Invoke(context.Background(), payload) // closing the function ends it
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.queued, f.failures = f.queued-1, append(f.failures, err)
+	}()
+}
+
+// Settle waits until no asynchronous event is left, and returns the errors of those that failed.
+func (f *Function) Settle(ctx context.Context) error {
+	for {
+		f.mu.Lock()
+		queued, err := f.queued, errors.Join(f.failures...)
+		f.failures = nil
+		f.mu.Unlock()
+		if queued == 0 || err != nil {
+			return err
+		}
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // Log returns the lines that the function has written, without the emulator's own.

@@ -50,6 +50,7 @@ func Start(ctx context.Context, progress io.Writer) (_ *Sandbox, err error) {
 		}
 	}()
 	s.Lambda = NewLambda(s.AWS.URL, progress)
+	s.aws = s.AWS
 	s.AWS.AddRole(KubectlRole)
 	if s.bin, err = programs.ControlPlane(ctx, progress); err != nil {
 		return nil, err

@@ -41,7 +41,7 @@ type Event struct {
 	ResourceProperties    json.RawMessage
 	OldResourceProperties json.RawMessage // on Update
 
-	// InvocationID differs between two deliveries of one request.
+	// InvocationID differs between two deliveries of one request. A continuation keeps it.
 	InvocationID string
 	// FailedCreate is set on a Delete that follows a failed Create, to that Create's RequestID.
 	FailedCreate string
@@ -49,6 +49,16 @@ type Event struct {
 	// InvocationID of its Create. Another delivery of that Create may have succeeded, so remove
 	// only what this invocation made.
 	CleanUp bool
+
+	// Arrived is when the first invocation for this delivery began.
+	Arrived time.Time
+	// Deadline is when the work must end, over all invocations. It lies beyond the context's own
+	// deadline only if CanContinue is set, and then follows from ServiceTimeout.
+	Deadline time.Time
+	// CanContinue says that [Result.Continue] will be honoured.
+	CanContinue bool
+	// Continued is the [Result.Continue] of the invocation before, and nil in the first.
+	Continued []byte
 }
 
 // Result is what a [Handler] reports.
@@ -63,6 +73,10 @@ type Result struct {
 	Data map[string]string
 	// NoEcho masks the attributes where CloudFormation shows them.
 	NoEcho bool
+	// Continue, if not empty, asks to go on in a new invocation, which gets it as [Event.Continued].
+	// Set it once the context has ended, and return beside it what the answer is if that cannot be:
+	// usually an error that says what is unfinished. It travels in the event, so keep it small.
+	Continue []byte
 }
 
 // Handler does the work for an event. Its context ends early enough to leave time for the answer.
@@ -74,7 +88,10 @@ type request struct {
 	Event
 	responseURL    string
 	serviceToken   string
-	serviceTimeout time.Duration // zero if unset or invalid
+	serviceTimeout time.Duration
+	payload        []byte
+	earlier        int    // how many invocations have worked on it before
+	earlierID      string // the physical id that they reported
 }
 
 // parseRequest reads whatever it can, since a malformed event still deserves an answer.
@@ -99,15 +116,22 @@ func parseRequest(payload []byte) (request, error) {
 			ResourceProperties:    fields["ResourceProperties"],
 			OldResourceProperties: fields["OldResourceProperties"],
 			InvocationID:          rand.Text(),
+			Arrived:               time.Now(),
 		},
-		responseURL:  text(fields["ResponseURL"]),
-		serviceToken: text(fields["ServiceToken"]),
+		responseURL:    text(fields["ResponseURL"]),
+		serviceToken:   text(fields["ServiceToken"]),
+		serviceTimeout: time.Hour,
+		payload:        payload,
+	}
+	if c := (continuation{}); json.Unmarshal(fields[continuationKey], &c) == nil && c.Earlier > 0 {
+		req.Arrived, req.InvocationID, req.Continued = c.Arrived, c.InvocationID, c.State
+		req.earlier, req.earlierID = c.Earlier, c.PhysicalID
 	}
 	if req.serviceToken == "" {
 		req.serviceToken = text(properties["ServiceToken"])
 	}
-	if seconds, err := strconv.ParseUint(strings.TrimSpace(text(properties["ServiceTimeout"])), 10, 16); err == nil {
-		req.serviceTimeout = time.Duration(seconds) * time.Second
+	if seconds, err := strconv.ParseUint(strings.TrimSpace(text(properties["ServiceTimeout"])), 10, 16); err == nil && seconds > 0 {
+		req.serviceTimeout = min(time.Duration(seconds)*time.Second, time.Hour)
 	}
 	return req, nil
 }

@@ -18,6 +18,7 @@ const (
 // schedule divides the time given. Each share scales with it, so that a short invocation still works.
 type schedule struct {
 	work    time.Time     // the handler's context ends
+	overall time.Time     // the work ends, however many invocations it takes
 	cleanUp time.Time     // the context of a clean-up ends
 	grace   time.Duration // how long a handler may take to report after its context has ended
 }
@@ -27,15 +28,14 @@ func newSchedule(ctx context.Context, req request, mode Mode) schedule {
 	if deadline, ok := ctx.Deadline(); ok {
 		total = time.Until(deadline)
 	}
-	if req.serviceTimeout > 0 {
-		total = min(total, req.serviceTimeout)
-	}
+	total = min(total, req.serviceTimeout)
 	if mode == Framework {
 		total = min(total, frameworkLimit)
 	}
-	reserve := min(total/5, 30*time.Second)
-	end := time.Now().Add(total - reserve)
-	s := schedule{work: end, cleanUp: end, grace: reserve / 3}
+	reserve := func(of time.Duration) time.Duration { return min(of/5, 30*time.Second) }
+	overall := req.Arrived.Add(req.serviceTimeout - reserve(req.serviceTimeout))
+	end := time.Now().Add(min(total-reserve(total), max(0, time.Until(overall))))
+	s := schedule{work: end, overall: overall, cleanUp: end, grace: reserve(total) / 3}
 	if mode == Framework && req.RequestType == Create {
 		s.work = end.Add(-min(total/5, 2*time.Minute))
 	}
@@ -50,7 +50,7 @@ type outcome struct {
 // guard runs the handler and returns in time whatever it does. One that hangs or panics may have
 // made anything, so its outcome has an id.
 func guard(ctx context.Context, log *slog.Logger, handle Handler, event Event, deadline time.Time, grace time.Duration) outcome {
-	given := time.Until(deadline).Round(100 * time.Millisecond)
+	given := deadline.Sub(event.Arrived).Round(100 * time.Millisecond)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	unknown := Result{PhysicalResourceID: defaultID(event)}

@@ -95,7 +95,7 @@ func (p Provider) Send(ctx context.Context, event Event) (Answer, error) {
 			err = errors.New("the function answered CloudFormation from behind the framework")
 		}
 	} else if _, err = p.Function.Invoke(ctx, payload); err == nil {
-		body, err = onlyAnswer(response)
+		body, err = p.onlyAnswer(ctx, response)
 	}
 	if err != nil {
 		return Answer{}, fmt.Errorf("%s of %s: %w", event.RequestType, event.LogicalResourceID, err)
@@ -103,7 +103,13 @@ func (p Provider) Send(ctx context.Context, event Event) (Answer, error) {
 	return check(event, body)
 }
 
-func onlyAnswer(response *localaws.Response) ([]byte, error) {
+// onlyAnswer waits out every invocation that the function has asked for, so that a second answer shows.
+func (p Provider) onlyAnswer(ctx context.Context, response *localaws.Response) ([]byte, error) {
+	if async, ok := p.Function.(interface{ Settle(context.Context) error }); ok {
+		if err := async.Settle(ctx); err != nil {
+			return nil, err
+		}
+	}
 	bodies := response.Bodies()
 	if len(bodies) != 1 {
 		return nil, fmt.Errorf("the function sent %d answers", len(bodies))

@@ -1,0 +1,35 @@
+package function
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/lambda"
+	"github.com/aws/aws-sdk-go-v2/service/lambda/types"
+
+	"github.com/cfnkube/cfnkube/internal/awserr"
+	"github.com/cfnkube/cfnkube/internal/retry"
+)
+
+// Carry encodes plain data for [cfnresponse.Result.Continue].
+func Carry(state any) []byte {
+	encoded, _ := json.Marshal(state)
+	return encoded
+}
+
+// Resume decodes what an earlier invocation gave to [Carry], and reports false in the first one.
+func (r Request) Resume(state any) bool {
+	return r.Continued != nil && json.Unmarshal(r.Continued, state) == nil
+}
+
+func reinvoker(cfg aws.Config, windows retry.Windows) func(context.Context, string, []byte) error {
+	windows.NotYet = 0 // the role has been in use for a whole invocation, so a refusal is no start-up race
+	return func(ctx context.Context, arn string, payload []byte) error {
+		client := lambda.NewFromConfig(cfg)
+		return windows.Do(ctx, func() error {
+			_, err := client.Invoke(ctx, &lambda.InvokeInput{FunctionName: &arn, InvocationType: types.InvocationTypeEvent, Payload: payload})
+			return awserr.Explain(err, "invoking "+arn, "allow the function's role lambda:InvokeFunction on the function itself")
+		})
+	}
+}
