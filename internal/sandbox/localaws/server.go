@@ -11,7 +11,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 )
 
 // The account and region are those that the Lambda runtime interface emulator puts in a function's ARN.
@@ -58,6 +62,11 @@ type Server struct {
 	responses map[string]*Response
 	calls     []Call
 	hooks     []*func(Call) *Error
+
+	buckets        map[string]bucket
+	secrets        []*secret
+	parameters     map[string][]Parameter // by ARN
+	registryLogins map[string]string      // the region of each password
 }
 
 // Start serves on a free port of loopback.
@@ -68,14 +77,45 @@ func Start() *Server {
 		roles:     map[string]bool{},
 		clusters:  map[string]*Cluster{},
 		responses: map[string]*Response{},
+
+		buckets:        map[string]bucket{},
+		parameters:     map[string][]Parameter{},
+		registryLogins: map[string]string{},
 	}
 	s.mux.HandleFunc("POST /_authenticate/{controlPlane}", s.reviewToken)
 	s.mux.HandleFunc("PUT /_responses/", s.putResponse)
 	s.routeSTS()
 	s.routeEKS()
-	s.http = httptest.NewServer(s.mux)
+	s.putHelloChart()
+	s.http = httptest.NewServer(http.HandlerFunc(s.dispatch))
 	s.URL = s.http.URL
 	return s
+}
+
+// dispatch tells apart the services that AWS gives a host each: S3 by its signature, and those that
+// speak JSON-RPC by their target. The rest have paths of their own.
+func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) {
+	targets := map[string]operation{
+		"secretsmanager.GetSecretValue":                              s.getSecretValue,
+		"AmazonSSM.GetParameter":                                     s.getParameter,
+		"AmazonEC2ContainerRegistry_V20150921.GetAuthorizationToken": s.getRegistryToken,
+		"SpencerFrontendService.GetAuthorizationToken":               s.getPublicRegistryToken,
+	}
+	if op, ok := targets[r.Header.Get("X-Amz-Target")]; ok {
+		s.serve(w, r, op)
+	} else if strings.Contains(r.Header.Get("Authorization"), "/s3/aws4_request") {
+		s.serve(w, r, s.getObject)
+	} else {
+		s.mux.ServeHTTP(w, r)
+	}
+}
+
+// Config points an SDK client in this process at the server, as the function's role and without retries.
+func (s *Server) Config() aws.Config {
+	return aws.Config{
+		Region: Region, BaseEndpoint: &s.URL, Retryer: func() aws.Retryer { return aws.NopRetryer{} },
+		Credentials: credentials.NewStaticCredentialsProvider(AccessKeyID, SecretAccessKey, SessionToken),
+	}
 }
 
 // Close stops the server.
@@ -108,6 +148,14 @@ type request struct {
 	region  string
 	service string
 	caller  session
+	reply   http.Header
+}
+
+func (r request) decode(into any) *Error {
+	if err := json.Unmarshal(r.body, into); err != nil {
+		return errorf(http.StatusBadRequest, "SerializationException", "%v", err)
+	}
+	return nil
 }
 
 // authorize records the call as IAM would see it, and lets a hook refuse it.
@@ -126,18 +174,20 @@ func (r request) authorize(action, resource string) *Error {
 type operation func(request) (any, *Error)
 
 func (s *Server) route(pattern string, op operation) {
-	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		req, err := s.verifyHeader(r, body)
-		var reply any
-		if err == nil {
-			reply, err = op(req)
-		}
-		write(w, req.service, reply, err)
-	})
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, op) })
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, op operation) {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	req, err := s.verifyHeader(r, body)
+	var reply any
+	if req.reply = w.Header(); err == nil {
+		reply, err = op(req)
+	}
+	write(w, req.service, reply, err)
 }
 
 func write(w http.ResponseWriter, service string, reply any, err *Error) {

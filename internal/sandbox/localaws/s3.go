@@ -1,0 +1,77 @@
+package localaws
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"embed"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// Every sandbox has a bucket with one small chart in it, so that the sample events work offline.
+const (
+	Bucket   = "sandbox"
+	ChartKey = "hello-0.1.0.tgz"
+)
+
+//go:embed hello
+var helloChart embed.FS
+
+type bucket struct {
+	region  string
+	objects map[string][]byte
+}
+
+// PutBucket makes an empty bucket, in place of any of that name.
+func (s *Server) PutBucket(name, region string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.buckets[name] = bucket{region: region, objects: map[string][]byte{}}
+}
+
+// PutObject stores an object in a bucket that exists, and returns its s3:// URL.
+func (s *Server) PutObject(bucket, key string, data []byte) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.buckets[bucket].objects[key] = data
+	return "s3://" + bucket + "/" + key
+}
+
+func (s *Server) putHelloChart() {
+	var archive bytes.Buffer
+	zipped := gzip.NewWriter(&archive)
+	files := tar.NewWriter(zipped)
+	if err := errors.Join(files.AddFS(helloChart), files.Close(), zipped.Close()); err != nil {
+		panic(err) // the files are embedded, and the archive is in memory
+	}
+	s.PutBucket(Bucket, Region)
+	s.PutObject(Bucket, ChartKey, archive.Bytes())
+}
+
+// getObject serves path-style requests.
+func (s *Server) getObject(r request) (any, *Error) {
+	name, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	b, ok := s.buckets[name]
+	switch {
+	case r.Method != http.MethodGet || key == "":
+		return nil, errorf(http.StatusNotImplemented, "NotImplemented", "The sandbox serves only GetObject.")
+	case !ok:
+		return nil, errorf(http.StatusNotFound, "NoSuchBucket", "The specified bucket does not exist")
+	case b.region != r.region:
+		r.reply.Set("X-Amz-Bucket-Region", b.region)
+		return nil, errorf(http.StatusMovedPermanently, "PermanentRedirect",
+			"The bucket you are attempting to access must be addressed using the specified endpoint.")
+	}
+	if err := r.authorize("s3:GetObject", "arn:aws:s3:::"+name+"/"+key); err != nil {
+		return nil, err
+	}
+	data, ok := b.objects[key]
+	if !ok {
+		return nil, errorf(http.StatusNotFound, "NoSuchKey", "The specified key does not exist.")
+	}
+	r.reply.Set("Content-Length", strconv.Itoa(len(data)))
+	return data, nil
+}

@@ -1,0 +1,97 @@
+package localaws
+
+import (
+	"cmp"
+	"crypto/rand"
+	"net/http"
+	"slices"
+
+	"github.com/google/uuid"
+)
+
+const currentStage = "AWSCURRENT"
+
+type secret struct {
+	region, name, arn string
+	values            map[string]string // by version id
+	stages            map[string]string // the version id of each
+}
+
+// PutSecret adds a version to a secret, which it makes if need be. As with PutSecretValue, the stages
+// move to the new version and default to AWSCURRENT, whose former holder becomes AWSPREVIOUS.
+func (s *Server) PutSecret(region, name, value string, stages ...string) (arn, versionID string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found := s.secret(region, name)
+	if found == nil {
+		found = &secret{region: region, name: name, values: map[string]string{}, stages: map[string]string{}}
+		found.arn = "arn:aws:secretsmanager:" + region + ":" + Account + ":secret:" + name + "-" + rand.Text()[:6]
+		s.secrets = append(s.secrets, found)
+	}
+	if len(stages) == 0 {
+		stages = []string{currentStage}
+	}
+	versionID = uuid.NewString()
+	found.values[versionID] = value
+	for _, stage := range stages {
+		if before, ok := found.stages[stage]; ok && stage == currentStage {
+			found.stages["AWSPREVIOUS"] = before
+		}
+		found.stages[stage] = versionID
+	}
+	return found.arn, versionID
+}
+
+// RemoveSecret deletes a secret at once, with all its versions.
+func (s *Server) RemoveSecret(arn string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.secrets = slices.DeleteFunc(s.secrets, func(found *secret) bool { return found.arn == arn })
+}
+
+// secret finds one by its name, its ARN, or its ARN without the random ending.
+func (s *Server) secret(region, id string) *secret {
+	for _, found := range s.secrets {
+		if found.region == region && (id == found.name || id == found.arn || id == found.arn[:len(found.arn)-7]) {
+			return found
+		}
+	}
+	return nil
+}
+
+func (s *Server) getSecretValue(r request) (any, *Error) {
+	var in struct {
+		SecretID     string `json:"SecretId"`
+		VersionID    string `json:"VersionId"`
+		VersionStage string
+	}
+	if err := r.decode(&in); err != nil {
+		return nil, err
+	}
+	found := s.secret(r.region, in.SecretID)
+	if found == nil {
+		return nil, errorf(http.StatusBadRequest, "ResourceNotFoundException", "Secrets Manager can't find the specified secret.")
+	}
+	if err := r.authorize("secretsmanager:GetSecretValue", found.arn); err != nil {
+		return nil, err
+	}
+	staged := found.stages[cmp.Or(in.VersionStage, currentStage)]
+	id := cmp.Or(in.VersionID, staged)
+	value, ok := found.values[id]
+	switch {
+	case !ok && in.VersionID != "":
+		return nil, errorf(http.StatusBadRequest, "ResourceNotFoundException", "Secrets Manager can't find the specified secret value for VersionId: %s", id)
+	case !ok:
+		return nil, errorf(http.StatusBadRequest, "ResourceNotFoundException",
+			"Secrets Manager can't find the specified secret value for staging label: %s", cmp.Or(in.VersionStage, currentStage))
+	case in.VersionStage != "" && staged != id:
+		return nil, errorf(http.StatusBadRequest, "InvalidRequestException", "You provided a VersionStage that is not associated to the provided VersionId.")
+	}
+	var stages []string
+	for stage, holder := range found.stages {
+		if holder == id {
+			stages = append(stages, stage)
+		}
+	}
+	return map[string]any{"ARN": found.arn, "Name": found.name, "VersionId": id, "SecretString": value, "VersionStages": stages}, nil
+}
