@@ -1,0 +1,112 @@
+package readiness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/cfnkube/cfnkube/internal/parallel"
+	"github.com/cfnkube/cfnkube/internal/redact"
+	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// explainLimit bounds the reads that explain a failed wait.
+const explainLimit = 5 * time.Second
+
+// Wait waits for objects that have just been written.
+type Wait struct {
+	Client *kube.Client
+	// Until ends the wait. Leave the context some time beyond it, for finding out why.
+	Until time.Time
+	// Judge defaults to [Judge].
+	Judge func(live *unstructured.Unstructured) Verdict
+	// Secrets are masked in what controllers have said.
+	Secrets redact.Values
+}
+
+type awaited struct {
+	ref   kube.Ref
+	live  *unstructured.Unstructured
+	ready bool
+}
+
+// For returns once all are ready, one has failed for good, or the time is up. Its error has a line for
+// each object that is not ready, the failed ones first.
+func (w Wait) For(ctx context.Context, refs []kube.Ref) error {
+	start := time.Now()
+	all := make([]*awaited, len(refs))
+	for i, ref := range refs {
+		all[i] = &awaited{ref: ref}
+	}
+	wait, cancel := context.WithDeadline(ctx, w.Until)
+	defer cancel()
+	err := parallel.All(wait, all, func(wait context.Context, a *awaited) error {
+		err := w.Client.Await(wait, a.ref, func(live *unstructured.Unstructured) (bool, error) { return w.see(a, live) != NotYet, nil })
+		if wait.Err() != nil {
+			return nil
+		}
+		if !a.ready {
+			cancel()
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return w.explain(ctx, all, time.Since(start))
+}
+
+func (w Wait) see(a *awaited, live *unstructured.Unstructured) State {
+	state := w.state(a.ref, live)
+	a.live, a.ready = live, state == Ready
+	return state
+}
+
+func (w Wait) state(ref kube.Ref, live *unstructured.Unstructured) State {
+	switch {
+	case live == nil && ref.GroupKind().String() == "Job.batch":
+		return Ready // ttlSecondsAfterFinished has removed it
+	case w.Judge != nil:
+		return w.Judge(live).State
+	}
+	return Judge(live).State
+}
+
+func (w Wait) explain(ctx context.Context, all []*awaited, waited time.Duration) error {
+	ctx, cancel := context.WithTimeout(retry.Once(ctx), explainLimit)
+	defer cancel()
+	lines := map[*awaited]*error{}
+	var open []*awaited
+	for _, a := range all {
+		if !a.ready {
+			open, lines[a] = append(open, a), new(error)
+		}
+	}
+	_ = parallel.All(ctx, open, func(ctx context.Context, a *awaited) error {
+		if a.live == nil { // the wait may not have come to it
+			live, err := w.Client.Get(ctx, a.ref)
+			if *lines[a] = err; err != nil || w.see(a, live) == Ready {
+				return nil
+			}
+		}
+		*lines[a] = errors.New(Explain(ctx, w.Client, a.ref, a.live, w.Secrets))
+		return nil
+	})
+	var failed, unready []error
+	for _, a := range open {
+		if w.state(a.ref, a.live) == Failed {
+			failed = append(failed, *lines[a])
+		} else {
+			unready = append(unready, *lines[a])
+		}
+	}
+	err := errors.Join(append(failed, unready...)...)
+	if err != nil && len(failed) == 0 {
+		return fmt.Errorf("gave up waiting after %s: %w", waited.Round(time.Second), err)
+	}
+	return err
+}
