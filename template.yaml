@@ -18,6 +18,14 @@ Parameters:
     Description: Clusters that the functions may use, separated by commas. Left empty, all in this account.
     Type: CommaDelimitedList
     Default: ""
+  BucketNames:
+    Description: S3 buckets whose objects the kubectl function may read, separated by commas; wildcards work. Left empty, none.
+    Type: CommaDelimitedList
+    Default: ""
+  SecretArns:
+    Description: Secrets Manager secrets that the kubectl function may read, separated by commas; wildcards work. Left empty, none.
+    Type: CommaDelimitedList
+    Default: ""
   SubnetIds:
     Description: >-
       Private subnets, for a cluster without a public endpoint. They need a route to EKS, STS and S3.
@@ -62,6 +70,8 @@ Conditions:
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
   ListsRoles: !Not [!Equals [!Join ["", !Ref KubectlRoleArns], ""]]
   ListsClusters: !Not [!Equals [!Join ["", !Ref ClusterArns], ""]]
+  ListsBuckets: !Not [!Equals [!Join ["", !Ref BucketNames], ""]]
+  ListsSecrets: !Not [!Equals [!Join ["", !Ref SecretArns], ""]]
 
 Globals:
   Function:
@@ -122,6 +132,29 @@ Resources:
               - Effect: Allow
                 Action: sts:AssumeRole
                 Resource: !If [ListsRoles, !Ref KubectlRoleArns, !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/cfnkube/*"]
+              # Signing in to a registry cannot be limited to a resource.
+              - Effect: Allow
+                Action: [ecr:GetAuthorizationToken, ecr-public:GetAuthorizationToken, sts:GetServiceBearerToken]
+                Resource: "*"
+              # Another account's repository must allow the pull as well.
+              - Effect: Allow
+                Action: [ecr:BatchGetImage, ecr:GetDownloadUrlForLayer, ecr:ListImages]
+                Resource: !Sub arn:${AWS::Partition}:ecr:*:*:repository/*
+              - !If
+                - ListsBuckets
+                - Effect: Allow
+                  Action: s3:GetObject
+                  # Fn::Join takes only a literal between its items, so the partition is a wildcard.
+                  Resource: !Split
+                    - ","
+                    - !Sub ["arn:*:s3:::${Names}/*", {Names: !Join ["/*,arn:*:s3:::", !Ref BucketNames]}]
+                - !Ref AWS::NoValue
+              - !If
+                - ListsSecrets
+                - Effect: Allow
+                  Action: secretsmanager:GetSecretValue
+                  Resource: !Ref SecretArns
+                - !Ref AWS::NoValue
 
   KubectlFunction:
     Type: AWS::Serverless::Function
