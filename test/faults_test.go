@@ -254,7 +254,7 @@ func TestNoSecretInLogsOrReasons(t *testing.T) {
 	} {
 		require.Contains(t, w.refuse(w.manifest(object)), field)
 	}
-	w.refuse(with(w.manifest(), "Manifest", `[{"password": `+planted+`}]`))
+	w.refuse(with(w.manifest(), "Manifest", `[{"password": `+planted+`]`))
 	w.enforce(echoingPolicy("Invalid")...)
 	require.Contains(t, w.refuse(w.manifest(configMap("a", planted))), "we do not allow [hidden]")
 	w.requireDiscreet()

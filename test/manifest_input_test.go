@@ -24,7 +24,7 @@ func TestMistakesAreRefusedByNameAndChangeNothing(t *testing.T) {
 		"unknown":               {[]any{"Overwite", true}, []string{"Overwite is not a property", "nearest is Overwrite"}},
 		"a deep property":       {[]any{"Prune", json.RawMessage(nested(5000))}, []string{"Prune must"}},
 		"a deep manifest":       {[]any{"Manifest", nested(100000)}, []string{"Manifest", "levels deep"}},
-		"broken JSON":           {[]any{"Manifest", "[\n" + a + ",\n{\"a\": }]"}, []string{"Manifest", "line 3"}},
+		"broken JSON":           {[]any{"Manifest", "[\n" + a + ",\n{\"a\": 1]"}, []string{"Manifest", "line 3"}},
 		"not objects":           {[]any{"Manifest", "[" + a + `, 7, {"kind":"Secret"}]`}, []string{"item 2 is not an object", "item 3", "apiVersion"}},
 		"only generateName":     {[]any{"Manifest", `[{"apiVersion":"batch/v1","kind":"Job","metadata":{"generateName":"migrate-"}}]`}, []string{`generateName "migrate-"`}},
 		"a name that is a path": {[]any{"Manifest", "[" + strings.Replace(a, `"a"`, `"../secrets/a"`, 1) + "]"}, []string{"metadata.name"}},

@@ -177,7 +177,7 @@ const held = `{apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizer
 func TestDeleteWaitsUntilObjectsAreGone(t *testing.T) {
 	w := newWorld(t)
 	w.deploy(w.manifest(held))
-	w.when(func(r *http.Request) bool { return r.URL.Query().Has("watch") }, func() { w.edit(held, `{metadata: {finalizers: null}}`) })
+	w.when(watching, func() { w.edit(held, `{metadata: {finalizers: null}}`) })
 	w.destroy()
 	require.Equal(t, "gone", w.value("held"))
 }
@@ -204,7 +204,7 @@ func TestApplyWaitsOutADeletion(t *testing.T) {
 	w := newWorld(t, setup{env: patient})
 	w.create(held)
 	w.remove(held)
-	w.when(func(r *http.Request) bool { return r.URL.Query().Has("watch") }, func() { w.edit(held, `{metadata: {finalizers: null}}`) })
+	w.when(watching, func() { w.edit(held, `{metadata: {finalizers: null}}`) })
 	w.deploy(w.manifest(configMap("held", "2")))
 	require.Equal(t, "2", w.value("held"))
 }

@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -90,7 +89,7 @@ func TestObjectValueWaits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, small)
 			role := w.limitedRole(`[{apiGroups: [""], resources: [services], verbs: [` + verbs + `]}]`)
-			w.when(func(r *http.Request) bool { return r.URL.Query().Has("watch") }, func() {
+			w.when(watching, func() {
 				w.create(loadBalancer)
 				w.edit(loadBalancer, `{status: {loadBalancer: {ingress: [{hostname: lb.example.com}]}}}`, "status")
 			})

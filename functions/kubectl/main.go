@@ -16,9 +16,9 @@ import (
 func main() {
 	function.Start(func(cfg aws.Config, settings function.Settings) function.Types {
 		clusters := signin.New(cfg, settings.Retry)
-		types := patch.Types(clusters, settings)
+		types := patch.Types(cfg, clusters, settings)
 		maps.Copy(types, objectvalue.Types(clusters, settings))
-		maps.Copy(types, manifest.Types(clusters, settings))
+		maps.Copy(types, manifest.Types(cfg, clusters, settings))
 		return types
 	})
 }

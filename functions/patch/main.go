@@ -15,7 +15,7 @@ import (
 func main() {
 	function.Start(func(cfg aws.Config, settings function.Settings) function.Types {
 		clusters := signin.New(cfg, settings.Retry)
-		types := patch.Types(clusters, settings)
+		types := patch.Types(cfg, clusters, settings)
 		maps.Copy(types, objectvalue.Types(clusters, settings))
 		return types
 	})

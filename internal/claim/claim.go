@@ -22,6 +22,8 @@ type Claim struct {
 	Invocation string `json:"invocation,omitempty"`
 	// Prior is the id that the claim had before a Create of the same resource took it over.
 	Prior string `json:"prior,omitempty"`
+	// Replaced is a digest of the properties in force before the latest event deleted and remade the thing.
+	Replaced string `json:"replaced,omitempty"`
 }
 
 // String names the resource as a stack's owner would look for it.
@@ -68,7 +70,9 @@ func (cs *Claims) Stamp(a Actor) {
 	case !c.Latest(a):
 		c.Prior, c.Invocation = c.ID, a.invocation()
 	}
-	c.ID = a.ID
+	if c.ID = a.ID; !c.Latest(a) {
+		c.Replaced = ""
+	}
 	c.note(a.request())
 	c.Failed = slices.DeleteFunc(c.Failed, func(r string) bool { return r == a.request() || !slices.Contains(c.Requests, r) })
 }

@@ -11,7 +11,7 @@ import (
 // What a release has stored must stay readable, so these literals never change.
 func TestStoredFormat1(t *testing.T) {
 	const stored = `{"v":1,"adopted":true,"claims":[{"stack":"s","resource":"App","id":"cfnkube:c:0123456789ab",` +
-		`"requests":["6b86b273ff34","d4735e3a265e"],"failed":["6b86b273ff34"],"invocation":"4e07408562be","prior":"old"}],` +
+		`"requests":["6b86b273ff34","d4735e3a265e"],"failed":["6b86b273ff34"],"invocation":"4e07408562be","prior":"old","replaced":"e7f6c011776e"}],` +
 		`"released":[{"by":"4b227777d4dd","properties":"ef2d127de37b","adopted":true}]}`
 	record, err := Parse(stored)
 	require.NoError(t, err)

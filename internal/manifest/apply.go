@@ -75,12 +75,16 @@ func (c *change) apply(ctx context.Context, it *item, dryRun bool) error {
 		if err != nil {
 			return err
 		}
-		result, err := c.send(ctx, it, it.withRecord(record), live, kube.ApplyOptions{
+		options := kube.ApplyOptions{
 			DryRun:      dryRun,
 			DropUnknown: c.new.skipValidation,
 			// CDK's handler would remove what kubectl apply last wrote, on an adopted object too.
 			TakeOver: live != nil && (c.actor.MadeByCDK() && !record.Adopted || c.req.CDKType() && live.GetAnnotations()[lastApplied] != ""),
-		})
+		}
+		result, err := c.send(ctx, it, it.withRecord(record), live, options)
+		if live != nil && kube.IsImmutable(err) {
+			result, err = c.replace(ctx, it, record, live, options, err)
+		}
 		if err != nil {
 			return err
 		}
@@ -93,6 +97,8 @@ func (c *change) apply(ctx context.Context, it *item, dryRun bool) error {
 		action := "configured"
 		if live == nil {
 			action = "created"
+		} else if result.GetUID() != live.GetUID() {
+			action = "replaced"
 		} else if adopts {
 			action = "adopted"
 		}

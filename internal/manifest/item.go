@@ -3,6 +3,8 @@ package manifest
 import (
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -66,4 +68,32 @@ func (it *item) withRecord(record claim.Record) *unstructured.Unstructured {
 
 func terminating(live *unstructured.Unstructured) bool {
 	return live != nil && live.GetDeletionTimestamp() != nil
+}
+
+const keepAnnotation = "cfnkube.io/keep"
+
+func kept(obj *unstructured.Unstructured) bool {
+	if obj == nil {
+		return false
+	}
+	value, _, _ := unstructured.NestedString(obj.Object, "metadata", "annotations", keepAnnotation)
+	return value != "" && !strings.EqualFold(value, "false")
+}
+
+// kept reports whether the object is to be released instead of deleted.
+func (it *item) kept() bool { return kept(it.live) }
+
+func keptAmong(items []*item) []*item {
+	return slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.kept() })
+}
+
+// contains reports whether the object is a Namespace or CRD whose deletion would take one of others along.
+func (it *item) contains(others []*item) bool {
+	switch it.ref.GroupKind() {
+	case namespaces.GroupKind():
+		return slices.ContainsFunc(others, func(other *item) bool { return other.ref.Namespace == it.ref.Name })
+	case crdKind:
+		return slices.ContainsFunc(others, func(other *item) bool { return other.ref.GroupKind() == definedKind(it.live) })
+	}
+	return false
 }

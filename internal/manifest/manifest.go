@@ -6,16 +6,23 @@ import (
 	"errors"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/fetch"
 	"github.com/cfnkube/cfnkube/internal/function"
-	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/internal/openapi"
+	"github.com/cfnkube/cfnkube/internal/secretref"
 	"github.com/cfnkube/cfnkube/internal/signin"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
 
 // Types returns the type under both its names.
-func Types(clusters *signin.Clusters, settings function.Settings) function.Types {
-	h := handler{clusters: clusters, settings: settings}
+func Types(cfg aws.Config, clusters *signin.Clusters, settings function.Settings) function.Types {
+	h := handler{
+		clusters: clusters, settings: settings, schemas: &openapi.Cache{},
+		fetch: fetch.New(cfg, settings.Retry), secrets: secretref.New(cfg, settings.Retry),
+	}
 	return function.Types{
 		"Custom::KubernetesManifest":            h.handle,
 		"Custom::AWSCDK-EKS-KubernetesResource": h.handle,
@@ -25,50 +32,47 @@ func Types(clusters *signin.Clusters, settings function.Settings) function.Types
 type handler struct {
 	clusters *signin.Clusters
 	settings function.Settings
+	schemas  *openapi.Cache
+	fetch    *fetch.Client
+	secrets  *secretref.Resolver
 }
 
-func (h handler) handle(ctx context.Context, req function.Request) (cfnresponse.Result, error) {
+// progress is all that a further invocation needs to know, since it reads the rest from the cluster.
+type progress struct{ ID string }
+
+func (h handler) handle(ctx context.Context, req function.Request) (result cfnresponse.Result, err error) {
 	p, err := decode(req, req.ResourceProperties)
-	if req.RequestType == cfnresponse.Delete {
+	switch {
+	case req.RequestType == cfnresponse.Delete:
 		if err != nil {
 			req.Warn(time.Now(), "deleting only what the sound properties name", "error", err.Error())
 		}
-		return cfnresponse.Result{}, h.delete(ctx, req, claim.Deleter(req.Event), p)
+		err = h.delete(ctx, req, claim.Deleter(req.Event), p)
+	case err == nil:
+		result, err = h.put(ctx, req, p)
 	}
-	if err != nil {
-		return cfnresponse.Result{}, err
+	if errors.As(err, new(unfinished)) {
+		result.Continue = function.Carry(progress{ID: result.PhysicalResourceID})
 	}
-	c, err := h.plan(ctx, req, p)
-	if err != nil {
-		return cfnresponse.Result{}, err
-	}
-	err = c.carryOut(ctx)
-	if err != nil && !c.wrote.Load() {
-		return cfnresponse.Result{}, err
-	}
-	return cfnresponse.Result{PhysicalResourceID: c.actor.ID}, err
+	return result, err
 }
 
-func (h handler) delete(ctx context.Context, req function.Request, actor claim.Actor, p properties) error {
-	if p.Cluster == "" {
-		return nil
+// put serves a Create or an Update.
+func (h handler) put(ctx context.Context, req function.Request, p properties) (cfnresponse.Result, error) {
+	c := &change{handler: h, req: req, new: p, actor: claim.Actor{Event: req.Event, ID: req.PhysicalResourceID}}
+	var earlier progress
+	c.resumed = req.Resume(&earlier)
+	err := c.plan(ctx)
+	if err == nil {
+		err = c.carryOut(ctx)
 	}
-	start := time.Now()
-	client, err := h.clusters.Client(p.Access)
-	if err != nil {
-		return err
+	result := cfnresponse.Result{PhysicalResourceID: earlier.ID}
+	if err == nil || c.wrote.Load() {
+		result.PhysicalResourceID = c.actor.ID
 	}
-	items, err := locateOld(ctx, client, p.objects, nil)
-	if retry.Exhausted(err) {
-		ctx = retry.Once(ctx)
+	if err == nil && len(c.items) == 1 && c.items[0].live != nil {
+		live := c.items[0].live
+		result.Data = map[string]string{"Name": live.GetName(), "Namespace": live.GetNamespace(), "Uid": string(live.GetUID())}
 	}
-	r := removal{
-		req: req, client: client, actor: actor, persist: h.settings.IgnoresDeleteErrors(req),
-		terms: func(*item) claim.Terms { return claim.Terms{Unclaimed: true, DeleteAdopted: p.deleteAdopted} },
-	}
-	if err = errors.Join(err, r.run(ctx, items)); errors.Is(err, signin.ErrClusterGone) {
-		req.Info(start, "the cluster is gone, and its objects with it", "cluster", p.Cluster)
-		return nil
-	}
-	return err
+	return result, secretref.Hide(err, c.resolved)
 }

@@ -15,8 +15,6 @@ import (
 // planMove plans an Update whose cluster differs from the old one. It is either a move, which gets
 // a new id, or the rollback of a move that failed, which keeps the id that it came with.
 func (c *change) planMove(ctx context.Context) error {
-	var locateErr error
-	c.items, locateErr = locate(ctx, c.client, c.new.objects)
 	earlier := ""
 	for _, it := range c.items {
 		if mine := it.claimOf(c.actor); mine != nil {
@@ -26,13 +24,9 @@ func (c *change) planMove(ctx context.Context) error {
 	switch target := claim.TargetOf(c.actor.ID); {
 	case target == c.new.Cluster, target == "" && earlier == c.actor.ID:
 		c.abandoned = true
-		for _, it := range c.items {
-			it.listedBefore = true
-		}
-		c.old.overwrite = c.new.overwrite
-		return locateErr
+		c.listsWhatItDid()
+		return nil
 	case target == "":
-		// Even a move that has failed already is followed by a rollback that looks for these claims.
 		if err := c.stampOld(ctx); err != nil {
 			return fmt.Errorf("recording the physical id in cluster %q before leaving it: %w", c.old.Cluster, err)
 		}
@@ -41,7 +35,7 @@ func (c *change) planMove(ctx context.Context) error {
 	if c.actor.ID = earlier; earlier == "" {
 		c.actor.ID = claim.NewID(c.req.Event, c.new.Cluster)
 	}
-	return locateErr
+	return nil
 }
 
 // stampOld claims the old cluster's objects under an id that does not name its cluster, as CDK's do
@@ -51,7 +45,11 @@ func (c *change) stampOld(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	items, err := locateOld(ctx, client, c.old.objects, nil)
+	var items []*item
+	objects, _, err := c.held(ctx, client, c.req, c.old)
+	if err == nil {
+		items, err = locateOld(ctx, client, objects, nil)
+	}
 	if errors.Is(err, signin.ErrClusterGone) {
 		return nil
 	}

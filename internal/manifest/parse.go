@@ -2,80 +2,77 @@ package manifest
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/cfnkube/cfnkube/internal/secretref"
 	"github.com/cfnkube/cfnkube/internal/suggest"
+	"github.com/cfnkube/cfnkube/internal/yamltext"
 )
 
-// maxDepth is several times that of the largest CRD schemas.
-const maxDepth = 200
+const (
+	maxBytes   = 32 << 20
+	maxObjects = 10000
+)
 
-// parse reads a manifest. It returns the sound objects, and the problems without their content.
-func parse(text string) ([]*unstructured.Unstructured, []string) {
-	text = strings.TrimPrefix(text, "\ufeff")
-	var tree any
-	if err := utiljson.Unmarshal([]byte(text), &tree); err != nil {
-		return nil, []string{notJSON(text)}
+// fromText returns the sound objects of a manifest, and its problems without their content.
+func (p properties) fromText(text string) ([]*unstructured.Unstructured, []string) {
+	documents, err := yamltext.Parse(text, maxObjects)
+	if err != nil {
+		return nil, []string{err.Error()}
 	}
-	if tooDeep(tree, maxDepth) {
-		return nil, []string{fmt.Sprintf("is nested more than %d levels deep", maxDepth)}
+	c := collector{properties: p}
+	for _, d := range documents {
+		if items, ok := d.Value.([]any); ok && len(documents) == 1 {
+			c.addAll(items, "item ")
+		} else if ok {
+			c.addAll(items, d.String()+", item ")
+		} else {
+			c.add(d.Value, d.String())
+		}
 	}
-	var c collector
-	switch tree := tree.(type) {
-	case []any:
-		c.addAll(tree, "item ")
-	case map[string]any:
-		c.add(tree, "item 1")
-	default:
-		return nil, []string{"must be a JSON array of Kubernetes objects"}
+	return c.result()
+}
+
+func (p properties) fromNative(raw json.RawMessage) ([]*unstructured.Unstructured, []string) {
+	value, err := yamltext.Native(raw)
+	if err != nil {
+		return nil, []string{err.Error()}
+	}
+	items, ok := value.([]any)
+	if !ok {
+		items = []any{value}
+	}
+	c := collector{properties: p}
+	c.addAll(items, "item ")
+	return c.result()
+}
+
+type collector struct {
+	properties properties
+	objects    []*unstructured.Unstructured
+	problems   []string
+}
+
+func (c *collector) result() ([]*unstructured.Unstructured, []string) {
+	const shown = 10
+	if len(c.objects)+len(c.problems) > maxObjects {
+		return nil, []string{fmt.Sprintf("has more than %d objects; split it over several resources", maxObjects)}
+	}
+	if more := len(c.problems) - shown; more > 0 {
+		c.problems = append(c.problems[:shown], fmt.Sprintf("has %d more problems", more))
 	}
 	return c.objects, c.problems
 }
 
-func notJSON(text string) string {
-	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(any)))
-	switch {
-	case !ok:
-		return "holds a number that is out of range"
-	case strings.Contains(syntax.Error(), "max depth"):
-		return fmt.Sprintf("is nested more than %d levels deep", maxDepth)
-	}
-	before := text[:syntax.Offset]
-	return fmt.Sprintf("is not valid JSON at line %d, column %d", 1+strings.Count(before, "\n"), len(before)-1-strings.LastIndex(before, "\n"))
-}
-
-func tooDeep(node any, levels int) bool {
-	switch node := node.(type) {
-	case map[string]any:
-		for _, value := range node {
-			if levels == 0 || tooDeep(value, levels-1) {
-				return true
-			}
-		}
-	case []any:
-		for _, value := range node {
-			if levels == 0 || tooDeep(value, levels-1) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-type collector struct {
-	objects  []*unstructured.Unstructured
-	problems []string
-}
-
 func (c *collector) addAll(items []any, prefix string) {
 	for i, item := range items {
-		c.add(item, fmt.Sprint(prefix, i+1))
+		if len(c.objects)+len(c.problems) <= maxObjects {
+			c.add(item, fmt.Sprint(prefix, i+1))
+		}
 	}
 }
 
@@ -95,17 +92,25 @@ func (c *collector) add(item any, where string) {
 				item["apiVersion"], item["kind"] = obj.GetAPIVersion(), strings.TrimSuffix(obj.GetKind(), "List")
 			}
 		}
-		c.addAll(items, where+".")
+		c.addAll(items, where+", item ")
 		return
 	}
-	if problem := identify(obj); problem != "" {
+	problem := identify(obj)
+	if problem == "" {
+		if obj.GetNamespace() == "" {
+			obj.SetNamespace(c.properties.namespace)
+		}
+		c.objects = append(c.objects, obj)
+		if c.properties.refusesReferences && (secretref.Within(fields) || len(encodedReferences(obj)) > 0) {
+			problem = secretref.Unresolved
+		}
+	}
+	if problem != "" {
 		if name := strings.TrimSpace(obj.GetKind() + " " + obj.GetName()); name != "" {
-			where += fmt.Sprintf(" (%q)", suggest.Short(name))
+			where += fmt.Sprintf(", %q,", suggest.Short(name))
 		}
 		c.problems = append(c.problems, where+" "+problem)
-		return
 	}
-	c.objects = append(c.objects, obj)
 }
 
 var (
@@ -132,6 +137,8 @@ func identify(obj *unstructured.Unstructured) (problem string) {
 		return "has a metadata.name that no object can have"
 	case metadata["namespace"] != nil && !namespaceIsText, !namespace.MatchString(obj.GetNamespace()), strings.HasPrefix(obj.GetNamespace(), "."):
 		return "has a metadata.namespace that is not a namespace's name"
+	case secretref.In(name + " " + obj.GetNamespace()):
+		return "has a reference to a secret in its name or namespace, which a Delete must be able to read"
 	case metadata["annotations"] != nil && !annotationsAreMap:
 		return "has metadata.annotations that are not a map"
 	}

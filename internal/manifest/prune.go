@@ -13,7 +13,7 @@ import (
 
 // prune lets go of the objects that only the old properties list.
 func (c *change) prune(ctx context.Context) error {
-	if len(c.dropped) == 0 {
+	if len(c.dropped) == 0 || c.keepsDropped {
 		return nil
 	}
 	var failed []string
@@ -22,7 +22,7 @@ func (c *change) prune(ctx context.Context) error {
 			failed = append(failed, mine.Failed...)
 		}
 	}
-	oldDigest := c.old.digest()
+	oldDigest, staying := c.old.digest(), slices.Concat(c.items, keptAmong(c.dropped))
 	r := removal{
 		req: c.req, client: c.client, actor: c.actor,
 		// Waiting spares the next event a half-deleted object, but is not worth failing for.
@@ -33,7 +33,7 @@ func (c *change) prune(ctx context.Context) error {
 			undo := mine != nil && !slices.ContainsFunc(mine.Requests, func(r string) bool { return !slices.Contains(failed, r) }) &&
 				!c.actor.MadeByCDK()
 			terms := claim.Terms{
-				Keep:          !c.new.prune && !undo || c.needs(it),
+				Keep:          !c.new.prune && !undo || it.kept() || it.contains(staying),
 				DeleteAdopted: c.new.deleteAdopted && c.old.deleteAdopted && !undo,
 				Unclaimed:     labelled(it.live, c.new) || labelled(it.live, c.old),
 				MayAdopt:      c.old.overwrite || c.req.CDKType(),
@@ -50,15 +50,4 @@ func (c *change) prune(ctx context.Context) error {
 
 func labelled(live *unstructured.Unstructured, p properties) bool {
 	return p.pruneLabel.Matches(labels.Set(live.GetLabels()))
-}
-
-// needs reports whether deleting a dropped Namespace or CRD would take listed objects along.
-func (c *change) needs(dropped *item) bool {
-	switch dropped.ref.GroupKind().String() {
-	case "Namespace":
-		return slices.ContainsFunc(c.items, func(it *item) bool { return it.ref.Namespace == dropped.ref.Name })
-	case crdKind.String():
-		return slices.ContainsFunc(c.items, func(it *item) bool { return it.ref.GroupKind() == definedKind(dropped.live) })
-	}
-	return false
 }

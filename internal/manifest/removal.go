@@ -25,6 +25,8 @@ type removal struct {
 	terms  func(*item) claim.Terms
 	// patience, if set, bounds each wait for objects to go, and those that stay are only logged.
 	patience time.Duration
+	// until, if set, ends waiting before the context does.
+	until time.Time
 	// persist goes on to the controllers although objects that they should finalize are stuck.
 	persist bool
 
@@ -112,9 +114,20 @@ func (r *removal) await(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(ctx, r.patience)
 		defer cancel()
 	}
+	if !r.until.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, r.until)
+		defer cancel()
+	}
 	going := r.going
 	r.going = nil
-	err := parallel.All(ctx, going, func(ctx context.Context, it *item) error { return r.client.AwaitGone(ctx, it.ref, it.live) })
+	err := parallel.All(ctx, going, func(ctx context.Context, it *item) error {
+		err := r.client.AwaitGone(ctx, it.ref, it.live)
+		if err == nil {
+			it.live = nil
+		}
+		return err
+	})
 	if err != nil && r.patience > 0 {
 		r.req.Warn(start, "stopped waiting", "error", err.Error())
 		return nil

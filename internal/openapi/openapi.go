@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/internal/schematypes"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
@@ -31,6 +34,7 @@ type Cache struct {
 
 type document struct {
 	root map[string]any
+	read time.Time // by the wall clock, which runs while a function is frozen
 	// strategic lists the kinds that take a strategic patch, which custom resources do not.
 	strategic map[schema.GroupVersionKind]bool
 }
@@ -40,20 +44,34 @@ type documentKey struct {
 	gv     schema.GroupVersion
 }
 
-// Kind returns a kind's schema as last read, or the zero Schema if the cluster publishes none.
-func (c *Cache) Kind(ctx context.Context, client *kube.Client, gvk schema.GroupVersionKind) (Schema, error) {
+// builtInLife is how long the schema of a built-in kind is trusted. Only an upgrade changes it.
+const builtInLife = 10 * time.Minute
+
+// Current returns the schema of a kind that the cluster serves. That of a custom resource, which
+// an earlier event may have changed, is read again unless that was done after since.
+func (c *Cache) Current(ctx context.Context, client *kube.Client, gvk schema.GroupVersionKind, since time.Time, windows retry.Windows) (s Schema, err error) {
 	key := documentKey{client, gvk.GroupVersion()}
 	c.mu.Lock()
-	found := c.documents[key].find(gvk)
+	doc := c.documents[key]
 	c.mu.Unlock()
-	if found.Node != nil {
-		return found, nil
+	if s = doc.find(gvk); s.Node != nil && (doc.read.After(since) || !s.Custom && time.Since(doc.read) < builtInLife) {
+		return s, nil
 	}
+	err = windows.Do(ctx, func() error {
+		if s, err = c.read(ctx, key, gvk); err == nil && s.Node == nil { // a CRD is published a moment after it is served
+			return retry.NotYet(fmt.Errorf("the cluster publishes no schema for %s", gvk.GroupKind()))
+		}
+		return err
+	})
+	return s, err
+}
+
+func (c *Cache) read(ctx context.Context, key documentKey, gvk schema.GroupVersionKind) (Schema, error) {
 	path := "/openapi/v3/apis/" + key.gv.String()
 	if gvk.Group == "" {
 		path = "/openapi/v3/api/" + gvk.Version
 	}
-	body, err := client.GetPath(ctx, path)
+	body, err := key.client.GetPath(ctx, path)
 	if err != nil {
 		return Schema{}, err
 	}
@@ -69,7 +87,7 @@ func (c *Cache) Kind(ctx context.Context, client *kube.Client, gvk schema.GroupV
 	if err := json.Unmarshal(body, &published); err != nil {
 		return Schema{}, fmt.Errorf("reading %s: %w", path, err)
 	}
-	doc := document{root: map[string]any{"components": published.Components}, strategic: map[schema.GroupVersionKind]bool{}}
+	doc := document{read: time.Now().Round(0), root: map[string]any{"components": published.Components}, strategic: map[schema.GroupVersionKind]bool{}}
 	for _, operations := range published.Paths {
 		if _, ok := operations.Patch.RequestBody.Content[string(types.StrategicMergePatchType)]; ok {
 			doc.strategic[operations.Patch.Kind] = true
@@ -127,4 +145,19 @@ func (s Schema) Field(name string) Schema {
 // Item returns the schema of a list's items.
 func (s Schema) Item() Schema {
 	return Schema{Document: s.Document, Node: member(s.resolved().Node, "items")}
+}
+
+// Restore returns a copy of value with the numbers and booleans that CloudFormation made strings.
+func (s Schema) Restore(value any) any { return schematypes.Restore(value, s.Node, s.Document) }
+
+// At returns the schema at a JSON pointer.
+func (s Schema) At(pointer string) Schema {
+	for _, token := range strings.Split(pointer, "/")[1:] {
+		if item := s.Item(); item.Node != nil {
+			s = item
+		} else {
+			s = s.Field(strings.NewReplacer("~1", "/", "~0", "~").Replace(token))
+		}
+	}
+	return s
 }

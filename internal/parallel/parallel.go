@@ -14,12 +14,25 @@ import (
 	"github.com/cfnkube/cfnkube/internal/retry"
 )
 
-// limit keeps one function well inside the API server's fair share for a client.
-const limit = 16
+const (
+	// limit keeps one function well inside the API server's fair share for a client.
+	limit = 16
+	// watchLimit is for steps that spend their time idle on a watch.
+	watchLimit = 256
+)
 
 // All calls step for every item, and joins the errors in the items' order.
 // Once one item has used up a retry window, those not yet begun get a single try.
 func All[T any](ctx context.Context, items []T, step func(context.Context, T) error) error {
+	return run(ctx, limit, items, step)
+}
+
+// Watching is All for steps that wait, so that a failure far down the list is seen at once.
+func Watching[T any](ctx context.Context, items []T, step func(context.Context, T) error) error {
+	return run(ctx, watchLimit, items, step)
+}
+
+func run[T any](ctx context.Context, limit int, items []T, step func(context.Context, T) error) error {
 	errs := make([]error, len(items))
 	var exhausted atomic.Bool
 	var group errgroup.Group

@@ -109,6 +109,9 @@ func (t *target) replace(ctx context.Context, r *record, u update) error {
 			e.Fields[i].Old = nil
 		}
 	}
+	if fields, _ := json.Marshal(e.Fields); t.resolved.Hide(string(fields)) != string(fields) {
+		return fmt.Errorf("%s: remembering the patched fields would copy a resolved secret: set RestorePatchJson, and keep secrets out of names", t.ref)
+	}
 	r.Patches = append(r.Patches, e)
 	return t.write(ctx, subresource, before, after, r)
 }

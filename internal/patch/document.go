@@ -28,6 +28,10 @@ const (
 type document struct {
 	property string // where it came from
 	kind     string
+	// native says that the template wrote it as an object, so that its scalars are all strings.
+	native bool
+	// resolved is the body with its secrets, if it refers to any. Nothing stored derives from it.
+	resolved any
 	body     any // a list of operations for a JSON patch, and otherwise a map
 }
 
@@ -38,7 +42,7 @@ func newDocument(property, kind string, body any) (_ *document, problem string) 
 		if !isMap {
 			return nil, fmt.Sprintf("must be an object for PatchType %s; a list of operations needs PatchType json", kind)
 		}
-		return &document{property, kind, body}, ""
+		return &document{property: property, kind: kind, body: body}, ""
 	}
 	operations, isList := body.([]any)
 	// CDK's Python binding turns a list into an object keyed by position.
@@ -54,23 +58,44 @@ func newDocument(property, kind string, body any) (_ *document, problem string) 
 			return nil, fmt.Sprintf("must be a list of operations for PatchType json, and number %d lacks a valid op, path, from or value", i+1)
 		}
 	}
-	return &document{property, kind, operations}, ""
+	return &document{property: property, kind: kind, body: operations}, ""
 }
 
 // applyTo returns a patched copy of obj.
 func (d *document) applyTo(obj map[string]any, schema openapi.Schema) (map[string]any, error) {
-	patched, err := d.run(obj, schema)
+	body := d.typed(schema)
+	patched, err := d.run(body, obj, schema)
 	if err == nil && patched == nil {
 		err = errors.New("it leaves no object")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s does not apply: %s", d.property, redact.ValuesOf(d.body, obj).Hide(err.Error()))
+		return nil, fmt.Errorf("%s does not apply: %s", d.property, redact.ValuesOf(body, obj).Hide(err.Error()))
 	}
 	return patched, nil
 }
 
-func (d *document) run(obj map[string]any, schema openapi.Schema) (patched map[string]any, err error) {
-	if fields, _ := runtime.DeepCopyJSONValue(d.body).(map[string]any); d.kind == strategic {
+// typed returns a copy of the body as it is to be applied.
+func (d *document) typed(schema openapi.Schema) any {
+	body := d.body
+	if d.resolved != nil {
+		body = d.resolved
+	}
+	body = runtime.DeepCopyJSONValue(body)
+	operations, isList := body.([]any)
+	if d.native && !isList {
+		return schema.Restore(body)
+	}
+	for _, operation := range operations {
+		operation, _ := operation.(map[string]any)
+		if path, _ := operation["path"].(string); d.native && operation["value"] != nil {
+			operation["value"] = schema.At(path).Restore(operation["value"])
+		}
+	}
+	return body
+}
+
+func (d *document) run(body any, obj map[string]any, schema openapi.Schema) (patched map[string]any, err error) {
+	if fields, _ := body.(map[string]any); d.kind == strategic {
 		patched, err = strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(runtime.DeepCopyJSON(obj), fields, mergeRules{schema})
 		if err != nil {
 			// The library prints the item at fault.
@@ -84,11 +109,11 @@ func (d *document) run(obj map[string]any, schema openapi.Schema) (patched map[s
 	if err != nil {
 		return nil, err
 	}
-	if operations, ok := d.body.([]any); ok {
+	if operations, ok := body.([]any); ok {
 		text, err = applyOperations(text, operations)
 	} else {
-		body, _ := json.Marshal(d.body)
-		text, err = jsonpatch.MergePatch(text, body)
+		patch, _ := json.Marshal(body)
+		text, err = jsonpatch.MergePatch(text, patch)
 	}
 	if err != nil {
 		return nil, err

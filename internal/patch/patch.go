@@ -7,20 +7,23 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/function"
 	"github.com/cfnkube/cfnkube/internal/openapi"
 	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/internal/secretref"
 	"github.com/cfnkube/cfnkube/internal/signin"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
 // Types returns the type under both its names.
-func Types(clusters *signin.Clusters, settings function.Settings) function.Types {
-	h := handler{clusters: clusters, settings: settings, schemas: &openapi.Cache{}}
+func Types(cfg aws.Config, clusters *signin.Clusters, settings function.Settings) function.Types {
+	h := handler{clusters: clusters, settings: settings, schemas: &openapi.Cache{}, secrets: secretref.New(cfg, settings.Retry)}
 	return function.Types{
 		"Custom::KubernetesPatch":            h.handle,
 		"Custom::AWSCDK-EKS-KubernetesPatch": h.handle,
@@ -31,6 +34,7 @@ type handler struct {
 	clusters *signin.Clusters
 	settings function.Settings
 	schemas  *openapi.Cache
+	secrets  *secretref.Resolver
 }
 
 func (h handler) handle(ctx context.Context, req function.Request) (cfnresponse.Result, error) {
@@ -59,7 +63,13 @@ func (h handler) handle(ctx context.Context, req function.Request) (cfnresponse.
 	if req.RequestType == cfnresponse.Create {
 		u.actor.ID = claim.NewID(req.Event, t.name)
 	}
-	if err := t.apply(ctx, u); err != nil {
+	if p.resolveSecrets {
+		p.apply.resolved = runtime.DeepCopyJSONValue(p.apply.body)
+		if t.resolved, err = h.secrets.Resolve(ctx, p.apply.resolved); err != nil {
+			return cfnresponse.Result{}, err
+		}
+	}
+	if err := secretref.Hide(t.apply(ctx, u), t.resolved); err != nil {
 		if !t.wrote {
 			return cfnresponse.Result{}, err
 		}

@@ -2,15 +2,17 @@ package patch
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"strings"
-
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/function"
 	"github.com/cfnkube/cfnkube/internal/objectname"
 	"github.com/cfnkube/cfnkube/internal/props"
+	"github.com/cfnkube/cfnkube/internal/secretref"
 	"github.com/cfnkube/cfnkube/internal/signin"
+	"github.com/cfnkube/cfnkube/internal/yamltext"
 )
 
 type properties struct {
@@ -18,6 +20,8 @@ type properties struct {
 	target  objectname.Name
 	apply   *document
 	restore *document // nil if the old values are to be remembered
+
+	resolveSecrets bool
 }
 
 // decode returns whatever is sound beside its error.
@@ -36,27 +40,52 @@ func decode(req function.Request, raw json.RawMessage) (properties, error) {
 	kind := d.Choice("PatchType", strategic, strategic, merge, jsonPatch)
 	p.apply = decodeDocument(d, "ApplyPatch", kind, true)
 	p.restore = decodeDocument(d, "RestorePatch", kind, req.CDKType())
+	p.resolveSecrets = d.Bool("ResolveSecrets", false)
+	if p.apply != nil && !p.resolveSecrets && !req.CDKType() && secretref.Within(p.apply.body) {
+		d.Problem(p.apply.property, "%s", secretref.Unresolved)
+	}
+	if p.restore != nil && (p.resolveSecrets || !req.CDKType()) && secretref.Within(p.restore.body) {
+		d.Problem(p.restore.property, "cannot refer to a secret, with or without ResolveSecrets, since a Delete must work without it")
+		p.restore = nil
+	}
 	return p, req.Check(d)
 }
 
+// decodeDocument reads NAMEJson, which is text, or NAME, which is a native object or list.
 func decodeDocument(d *props.Decoder, stem, kind string, required bool) *document {
-	name, read := stem+"Json", d.String
-	if required {
-		read = d.Required
-	}
-	text := read(name)
-	if text == "" {
-		return nil
+	name := stem + "Json"
+	text, native := d.Content(name)
+	if otherText, otherNative := d.Content(stem); otherText != "" || otherNative != nil {
+		if text != "" || native != nil {
+			d.Problem(name, "and %s exclude each other", stem)
+		}
+		name, text, native = stem, otherText, otherNative
 	}
 	var body any
-	if utiljson.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &body) != nil {
-		d.Problem(name, "is not valid JSON")
+	var err error
+	if native != nil {
+		body, err = yamltext.Native(native)
+	} else if documents, parseErr := yamltext.Parse(text, 1); parseErr != nil {
+		err = fmt.Errorf("is not valid: %w", parseErr)
+	} else if len(documents) == 1 {
+		body = documents[0].Value
+	} else if len(documents) > 1 {
+		err = errors.New("must be one patch")
+	} else if required {
+		err = fmt.Errorf("is required, or else %s", stem)
+	}
+	if err != nil {
+		d.Problem(name, "%v", err)
+	}
+	if body == nil {
 		return nil
 	}
 	doc, problem := newDocument(name, kind, body)
 	if problem != "" {
 		d.Problem(name, "%s", problem)
+		return nil
 	}
+	doc.native = native != nil
 	return doc
 }
 

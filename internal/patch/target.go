@@ -11,25 +11,28 @@ import (
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/function"
 	"github.com/cfnkube/cfnkube/internal/openapi"
+	"github.com/cfnkube/cfnkube/internal/redact"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
 // target is the object that an event patches.
 type target struct {
+	handler
 	req     function.Request
 	client  *kube.Client
-	schemas *openapi.Cache
 	cluster string
 	name    string   // as a physical id has it
 	ref     kube.Ref // without a subresource
 	live    *unstructured.Unstructured
+	// resolved are the secrets in the new patch.
+	resolved redact.Values
 	// wrote says that some delivery of this event may have written.
 	wrote bool
 }
 
 func (h handler) newTarget(req function.Request, client *kube.Client, cluster string, ref kube.Ref) *target {
 	ref.Subresource = ""
-	return &target{req: req, client: client, schemas: h.schemas, cluster: cluster, name: targetName(cluster, ref), ref: ref}
+	return &target{req: req, client: client, handler: h, cluster: cluster, name: targetName(cluster, ref), ref: ref}
 }
 
 func targetName(cluster string, ref kube.Ref) string {
@@ -106,14 +109,18 @@ func fingerprint(view map[string]any, subresource string) string {
 	return claim.Digest(string(text))
 }
 
+var scaleSchema = openapi.Schema{Node: map[string]any{"properties": map[string]any{
+	"spec": map[string]any{"properties": map[string]any{"replicas": map[string]any{"type": "integer"}}},
+}}}
+
 // patched applies a patch to a view, in memory.
 func (t *target) patched(ctx context.Context, d *document, subresource string, view map[string]any) (_ map[string]any, err error) {
-	var schema openapi.Schema
-	if d.kind == strategic && subresource != "scale" {
-		if schema, err = t.schemas.Kind(ctx, t.client, t.ref.GroupVersionKind); err != nil {
+	schema := scaleSchema
+	if (d.kind == strategic || d.native) && subresource != "scale" {
+		if schema, err = t.schemas.Current(ctx, t.client, t.ref.GroupVersionKind, t.req.Arrived, t.settings.Retry); err != nil {
 			return nil, err
 		}
-		if schema.Custom || schema.Node == nil { // a new CRD is published a moment after it is served
+		if schema.Custom && d.kind == strategic {
 			return nil, fmt.Errorf("%s is a custom resource, which takes no strategic patch: set PatchType to merge", t.ref)
 		}
 	}

@@ -44,7 +44,7 @@ func (w Wait) For(ctx context.Context, refs []kube.Ref) error {
 	}
 	wait, cancel := context.WithDeadline(ctx, w.Until)
 	defer cancel()
-	err := parallel.All(wait, all, func(wait context.Context, a *awaited) error {
+	err := parallel.Watching(wait, all, func(wait context.Context, a *awaited) error {
 		err := w.Client.Await(wait, a.ref, func(live *unstructured.Unstructured) (bool, error) { return w.see(a, live) != NotYet, nil })
 		if wait.Err() != nil {
 			return nil

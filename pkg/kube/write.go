@@ -16,9 +16,13 @@ import (
 // Delete asks for the deletion of live, unless the object has changed since. Its dependents go in
 // the background. Delete reports whether the object is known to be gone already.
 func (c *Client) Delete(ctx context.Context, ref Ref, live *unstructured.Unstructured) (gone bool, err error) {
+	return c.delete(ctx, ref, live, metav1.DeletePropagationBackground)
+}
+
+func (c *Client) delete(ctx context.Context, ref Ref, live *unstructured.Unstructured, propagation metav1.DeletionPropagation) (gone bool, err error) {
 	options, err := json.Marshal(metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
-		PropagationPolicy: new(metav1.DeletePropagationBackground),
+		PropagationPolicy: &propagation,
 	})
 	if err != nil {
 		return false, err
