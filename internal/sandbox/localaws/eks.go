@@ -22,6 +22,11 @@ type Cluster struct {
 	ControlPlane string
 	// AccessEntries give the Kubernetes groups of each role.
 	AccessEntries map[string][]string
+	// OnAddon says how each operation on an add-on goes. Without it, all succeed in a moment.
+	// It must not call the server.
+	OnAddon func(AddonRequest) Outcome
+
+	addons *addons
 }
 
 // ARN is the cluster's ARN.
@@ -36,6 +41,7 @@ func (s *Server) PutCluster(c Cluster) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.Region, c.Status, c.Version = cmp.Or(c.Region, Region), cmp.Or(c.Status, "ACTIVE"), cmp.Or(c.Version, "1.34")
+	c.addons = newAddons()
 	s.clusters[c.Name] = &c
 }
 
@@ -55,6 +61,7 @@ func (s *Server) RemoveCluster(name string) {
 
 func (s *Server) routeEKS() {
 	s.route("GET /clusters/{cluster}", s.describeCluster)
+	s.routeAddons()
 }
 
 func (s *Server) cluster(r request) (*Cluster, *Error) {

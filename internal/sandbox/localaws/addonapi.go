@@ -1,0 +1,270 @@
+package localaws
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+func (s *Server) routeAddons() {
+	s.route("POST /clusters/{cluster}/addons", s.createAddon)
+	s.route("GET /clusters/{cluster}/addons/{addon}", s.describeAddon)
+	s.route("POST /clusters/{cluster}/addons/{addon}/update", s.updateAddon)
+	s.route("DELETE /clusters/{cluster}/addons/{addon}", s.deleteAddon)
+	s.route("GET /clusters/{cluster}/updates/{id}", s.describeUpdate)
+	s.route("GET /clusters/{cluster}/pod-identity-associations/{id}", s.describeAssociation)
+	s.route("DELETE /clusters/{cluster}/pod-identity-associations/{id}", s.deleteAssociation)
+	s.route("GET /addons/supported-versions", describeAddonVersions)
+	s.route("GET /addons/configuration-schemas", describeAddonConfiguration)
+	s.route("POST /tags/{arn}", s.tagResource)
+	s.route("DELETE /tags/{arn}", s.untagResource)
+}
+
+func invalidParameter(format string, args ...any) *Error {
+	return errorf(http.StatusBadRequest, "InvalidParameterException", format, args...)
+}
+
+func inUse(format string, args ...any) *Error {
+	return errorf(http.StatusConflict, "ResourceInUseException", format, args...)
+}
+
+// addonInput is the body of CreateAddon and of UpdateAddon. Nil members were left out.
+type addonInput struct {
+	AddonName, AddonVersion, ResolveConflicts, ClientRequestToken string
+	ConfigurationValues, ServiceAccountRoleArn                    *string
+	PodIdentityAssociations                                       []struct{ ServiceAccount, RoleArn string }
+	Tags                                                          map[string]string
+}
+
+// apply returns the add-on with the input's settings, by UpdateAddon's rules for what is left out.
+func (r request) apply(input addonInput, c *Cluster, in *installed) (Addon, *Error) {
+	a := in.Addon
+	a.Version, a.Role, a.Tags = cmp.Or(input.AddonVersion, a.Version), "", nil
+	if input.ConfigurationValues != nil {
+		a.Configuration = *input.ConfigurationValues
+	}
+	var passed []string
+	if role := input.ServiceAccountRoleArn; role != nil {
+		a.Role, passed = *role, append(passed, *role)
+	}
+	if input.PodIdentityAssociations != nil {
+		a.Associations = map[string]string{}
+	}
+	for _, wanted := range input.PodIdentityAssociations {
+		if existing := c.addons.associations[wanted.ServiceAccount]; existing != nil && existing.owner != in.arn {
+			return a, inUse("Association already exists: %s", existing.id)
+		}
+		if err := r.authorize("eks:CreatePodIdentityAssociation", c.ARN()); err != nil {
+			return a, err
+		}
+		a.Associations[wanted.ServiceAccount], passed = wanted.RoleArn, append(passed, wanted.RoleArn)
+	}
+	for _, role := range passed {
+		if !strings.Contains(role, "::"+Account+":role/") {
+			return a, errorf(http.StatusForbidden, "AccessDeniedException", "Cross-account pass role is not allowed.")
+		}
+		if err := r.authorize("iam:PassRole", role); err != nil {
+			return a, err
+		}
+	}
+	if !slices.Contains([]string{"", "NONE", "OVERWRITE", "PRESERVE"}, input.ResolveConflicts) {
+		return a, invalidParameter("resolveConflicts is not valid")
+	}
+	if n := len(input.ClientRequestToken); n > 0 && (n < 33 || n > 126) {
+		return a, invalidParameter("The client request token parameter must be between 33 and 126 characters.")
+	}
+	if a.Version != in.Version && !offered(a.Name, a.Version, c.Version) {
+		return a, invalidParameter("Addon version specified is not supported")
+	}
+	return a, checkConfiguration(a)
+}
+
+func (s *Server) createAddon(r request) (any, *Error) {
+	if err := r.authorize("eks:CreateAddon", clusterARN(r.region, r.PathValue("cluster"))); err != nil {
+		return nil, err
+	}
+	var input addonInput
+	c, err := s.cluster(r)
+	switch {
+	case err != nil:
+		return nil, err
+	case json.Unmarshal(r.body, &input) != nil:
+		return nil, invalidParameter("The request is not valid JSON")
+	case c.Status != "ACTIVE" && c.Status != "UPDATING":
+		return nil, errorf(http.StatusBadRequest, "InvalidRequestException", "Cluster '%s' is not in ACTIVE status", c.Name)
+	}
+	if existing := c.addon(input.AddonName); existing != nil {
+		if existing.tokens[input.ClientRequestToken] != nil {
+			return c.addonReply(existing), nil
+		}
+		return nil, inUse("Addon already exists.")
+	}
+	in := c.install(input.AddonName)
+	in.Name, input.AddonVersion = input.AddonName, cmp.Or(input.AddonVersion, defaultVersion(input.AddonName, c.Version), "none")
+	a, err := r.apply(input, c, in)
+	if err == nil && len(input.Tags) > 0 {
+		err = cmp.Or(r.authorize("eks:TagResource", in.arn), checkTags(nil, input.Tags))
+	}
+	if err != nil {
+		return nil, err
+	}
+	in.Addon, c.addons.installed[a.Name] = a, in
+	in.Tags = input.Tags
+	c.addons.associate(in)
+	c.start(in, AddonRequest{Action: "CreateAddon", Addon: a, ResolveConflicts: input.ResolveConflicts}, input.ClientRequestToken)
+	return c.addonReply(in), nil
+}
+
+// findAddon authorizes a call about the add-on of that name.
+func (s *Server) findAddon(r request, action, name string) (*Cluster, *installed, *Error) {
+	named := Cluster{Name: r.PathValue("cluster"), Region: r.region}
+	if err := r.authorize(action, named.arnOf("addon", name, "*")); err != nil {
+		return nil, nil, err
+	}
+	c, err := s.cluster(r)
+	if err != nil {
+		return nil, nil, err
+	}
+	in := c.addon(name)
+	if in == nil {
+		return nil, nil, errorf(http.StatusNotFound, "ResourceNotFoundException", "No addon: %s found in cluster: %s", name, c.Name)
+	}
+	return c, in, nil
+}
+
+func (s *Server) describeAddon(r request) (any, *Error) {
+	c, in, err := s.findAddon(r, "eks:DescribeAddon", r.PathValue("addon"))
+	if err != nil {
+		return nil, err
+	}
+	return c.addonReply(in), nil
+}
+
+func (s *Server) updateAddon(r request) (any, *Error) {
+	var input addonInput
+	c, in, err := s.findAddon(r, "eks:UpdateAddon", r.PathValue("addon"))
+	switch {
+	case err != nil:
+		return nil, err
+	case json.Unmarshal(r.body, &input) != nil:
+		return nil, invalidParameter("The request is not valid JSON")
+	case in.tokens[input.ClientRequestToken] != nil:
+		return updateReply(in.tokens[input.ClientRequestToken]), nil
+	case in.running != nil, in.Status == "CREATE_FAILED":
+		return nil, inUse("Addon %s cannot be updated as it is currently in %s state", in.Name, in.Status)
+	}
+	a, err := r.apply(input, c, in)
+	if err != nil {
+		return nil, err
+	}
+	op := c.start(in, AddonRequest{Action: "UpdateAddon", Addon: a, ResolveConflicts: input.ResolveConflicts}, input.ClientRequestToken)
+	c.addons.updates[op.id] = op
+	return updateReply(op), nil
+}
+
+func (s *Server) deleteAddon(r request) (any, *Error) {
+	c, in, err := s.findAddon(r, "eks:DeleteAddon", r.PathValue("addon"))
+	switch {
+	case err != nil:
+		return nil, err
+	case in.Status == "UPDATING", in.Status == "DELETING":
+		return nil, inUse("Addon %s cannot be deleted as it is currently in %s state", in.Name, in.Status)
+	}
+	c.start(in, AddonRequest{Action: "DeleteAddon", Addon: Addon{Name: in.Name}, Preserve: r.URL.Query().Get("preserve") == "true"}, "")
+	return c.addonReply(in), nil
+}
+
+func (s *Server) describeUpdate(r request) (any, *Error) {
+	name := r.URL.Query().Get("addonName")
+	c, _, err := s.findAddon(r, "eks:DescribeUpdate", name)
+	if err != nil {
+		return nil, err
+	}
+	op := c.addons.updates[r.PathValue("id")]
+	if op == nil || op.Name != name {
+		return nil, errorf(http.StatusNotFound, "ResourceNotFoundException", "No update found for ID: %s", r.PathValue("id"))
+	}
+	return updateReply(op), nil
+}
+
+func epoch(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
+
+func (c *Cluster) addonReply(in *installed) any {
+	issues, associations := []any{}, []string{}
+	for _, issue := range in.Issues {
+		issues = append(issues, map[string]string{"code": issue.Code, "message": issue.Message})
+	}
+	for _, account := range slices.Sorted(maps.Keys(in.Associations)) {
+		associations = append(associations, c.arnOf("podidentityassociation", c.addons.associations[account].id))
+	}
+	reply := map[string]any{
+		"addonName": in.Name, "clusterName": c.Name, "addonArn": in.arn, "addonVersion": in.Version, "status": in.Status, "tags": in.Tags,
+		"createdAt": epoch(in.created), "modifiedAt": epoch(in.modified), "health": map[string]any{"issues": issues}, "podIdentityAssociations": associations,
+	}
+	if op := in.running; op != nil && op.before != "" && time.Since(op.started) < op.Lag {
+		reply["status"] = op.before
+	}
+	for name, value := range map[string]string{"configurationValues": in.Configuration, "serviceAccountRoleArn": in.Role} {
+		if value != "" {
+			reply[name] = value
+		}
+	}
+	return map[string]any{"addon": reply}
+}
+
+func updateReply(op *operationState) any {
+	status, errs := "InProgress", []any{}
+	if op.ended {
+		status = "Successful"
+	}
+	if op.ended && op.Fails {
+		status = "Failed"
+		for _, issue := range op.Outcome.Issues {
+			errs = append(errs, map[string]string{"errorCode": issue.Code, "errorMessage": issue.Message})
+		}
+	}
+	return map[string]any{"update": map[string]any{"id": op.id, "type": "AddonUpdate", "status": status, "createdAt": epoch(op.started), "errors": errs}}
+}
+
+func (s *Server) findAssociation(r request, action string) (c *Cluster, account string, err *Error) {
+	named := Cluster{Name: r.PathValue("cluster"), Region: r.region}
+	if err := r.authorize(action, named.arnOf("podidentityassociation", r.PathValue("id"))); err != nil {
+		return nil, "", err
+	}
+	if c, err = s.cluster(r); err != nil {
+		return nil, "", err
+	}
+	for account, as := range c.addons.associations {
+		if as.id == r.PathValue("id") {
+			return c, account, nil
+		}
+	}
+	return nil, "", errorf(http.StatusNotFound, "ResourceNotFoundException", "No association found for ID: %s", r.PathValue("id"))
+}
+
+func (s *Server) describeAssociation(r request) (any, *Error) {
+	c, account, err := s.findAssociation(r, "eks:DescribePodIdentityAssociation")
+	if err != nil {
+		return nil, err
+	}
+	as := c.addons.associations[account]
+	return map[string]any{"association": map[string]string{
+		"associationId": as.id, "clusterName": c.Name, "namespace": "kube-system", "serviceAccount": account, "roleArn": as.role, "ownerArn": as.owner,
+	}}, nil
+}
+
+func (s *Server) deleteAssociation(r request) (any, *Error) {
+	c, account, err := s.findAssociation(r, "eks:DeletePodIdentityAssociation")
+	if err != nil {
+		return nil, err
+	}
+	if owner := c.addons.associations[account].owner; owner != "" {
+		return nil, invalidParameter("The association is owned by %s", owner)
+	}
+	delete(c.addons.associations, account)
+	return struct{}{}, nil
+}

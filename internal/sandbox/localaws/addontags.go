@@ -1,0 +1,73 @@
+package localaws
+
+import (
+	"encoding/json"
+	"maps"
+	"net/http"
+	"regexp"
+	"strings"
+)
+
+var (
+	tagKey   = regexp.MustCompile(`^[\p{L}\p{Z}\p{N}_.:/=+\-@]{1,128}$`)
+	tagValue = regexp.MustCompile(`^[\p{L}\p{Z}\p{N}_.:/=+\-@]{0,256}$`)
+)
+
+func checkTags(existing, added map[string]string) *Error {
+	count := len(existing)
+	for key, value := range added {
+		if !tagKey.MatchString(key) || !tagValue.MatchString(value) || strings.HasPrefix(strings.ToLower(key), "aws:") {
+			return errorf(http.StatusBadRequest, "BadRequestException", "The tag %s is not valid", key)
+		}
+		if _, ok := existing[key]; !ok {
+			count++
+		}
+	}
+	if len(added) == 0 || count > 50 {
+		return errorf(http.StatusBadRequest, "BadRequestException", "A request must have a tag, and a resource at most 50")
+	}
+	return nil
+}
+
+func (s *Server) findTagged(r request, action string) (*installed, *Error) {
+	arn := r.PathValue("arn")
+	if err := r.authorize(action, arn); err != nil {
+		return nil, err
+	}
+	if parts := strings.Split(arn, "/"); len(parts) == 4 {
+		if c := s.clusters[parts[1]]; c != nil && c.Region == r.region {
+			if in := c.addon(parts[2]); in != nil && in.arn == arn {
+				return in, nil
+			}
+		}
+	}
+	return nil, errorf(http.StatusNotFound, "NotFoundException", "Resource not found: %s", arn)
+}
+
+func (s *Server) tagResource(r request) (any, *Error) {
+	in, err := s.findTagged(r, "eks:TagResource")
+	if err != nil {
+		return nil, err
+	}
+	var input struct{ Tags map[string]string }
+	_ = json.Unmarshal(r.body, &input) // a bad body has no tags, which is refused
+	if err := checkTags(in.Tags, input.Tags); err != nil {
+		return nil, err
+	}
+	if in.Tags == nil {
+		in.Tags = map[string]string{}
+	}
+	maps.Copy(in.Tags, input.Tags)
+	return struct{}{}, nil
+}
+
+func (s *Server) untagResource(r request) (any, *Error) {
+	in, err := s.findTagged(r, "eks:UntagResource")
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range r.URL.Query()["tagKeys"] {
+		delete(in.Tags, key)
+	}
+	return struct{}{}, nil
+}
