@@ -19,6 +19,12 @@ func Is(err error, code string) bool {
 	return ok && api.ErrorCode() == code
 }
 
+// Refused reports whether AWS turned a call down, so that it is known to have had no effect.
+func Refused(err error) bool {
+	api, ok := errors.AsType[smithy.APIError](err)
+	return ok && (api.ErrorFault() == smithy.FaultClient || api.ErrorCode() == "AccessDeniedException")
+}
+
 // Explain describes a failed call. grant says what would allow it, and is shown if it was denied.
 func Explain(err error, action, grant string) error {
 	if err == nil {

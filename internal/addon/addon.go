@@ -1,0 +1,98 @@
+// Package addon is the resource type that manages an EKS add-on.
+package addon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/cfnkube/cfnkube/internal/eksapi"
+	"github.com/cfnkube/cfnkube/internal/function"
+	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
+)
+
+// The default Timeouts are Terraform's.
+const (
+	writeTimeout  = 20 * time.Minute
+	deleteTimeout = 40 * time.Minute
+)
+
+// Types returns the type.
+func Types(clients *eksapi.Clients, settings function.Settings) function.Types {
+	h := handler{clients: clients, settings: settings}
+	h.defaultTags, h.defaultTagsErr = parseDefaultTags(os.Getenv(defaultTagsVariable))
+	return function.Types{"Custom::EksAddon": h.handle}
+}
+
+type handler struct {
+	clients        *eksapi.Clients
+	settings       function.Settings
+	defaultTags    map[string]string
+	defaultTagsErr error
+}
+
+// progress is what one invocation tells the next.
+type progress struct {
+	// Wrote says that the add-on may carry this event's claim.
+	Wrote bool `json:"wrote,omitempty"`
+	// Sent says that every write has been made, and only waiting is left.
+	Sent     bool   `json:"sent,omitempty"`
+	Version  string `json:"version,omitempty"`
+	UpdateID string `json:"updateId,omitempty"`
+	// Judge says that the event succeeds only if the add-on becomes healthy.
+	Judge bool `json:"judge,omitempty"`
+	// Unwell is when the add-on was first seen in a state that is given time to pass.
+	Unwell time.Time `json:"unwell,omitzero"`
+	// Removal is a DeleteAddon that has been sent.
+	Removal *removal `json:"removal,omitempty"`
+	// Cleared says that a failed change of target has been dealt with.
+	Cleared bool `json:"cleared,omitempty"`
+}
+
+func (h handler) handle(ctx context.Context, req function.Request) (result cfnresponse.Result, err error) {
+	p, err := h.decode(req, req.ResourceProperties)
+	timeout := cmp.Or(p.timeout, writeTimeout)
+	if req.RequestType == cfnresponse.Delete {
+		if timeout = cmp.Or(p.timeout, deleteTimeout); err != nil {
+			req.Warn(time.Now(), "some properties are at fault, so the add-on's software is preserved", "error", err.Error())
+			p.preserve = true
+		}
+	} else if err = cmp.Or(err, h.defaultTagsErr); err != nil {
+		return result, err
+	}
+
+	var state progress
+	req.Resume(&state)
+	deadline := req.Arrived.Add(timeout)
+	if req.CleanUp { // its Create may have used up the Timeout
+		state, deadline = progress{}, req.Deadline
+	}
+	bounded, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+
+	var o *operation
+	if req.RequestType == cfnresponse.Delete {
+		o = h.deleter(req, p, &state)
+		err = o.delete(bounded)
+	} else {
+		o = h.operation(req, p, &state)
+		result, err = h.put(bounded, o)
+	}
+	switch {
+	case err == nil:
+		return result, nil
+	case !time.Now().Before(deadline) && !req.CleanUp:
+		err = fmt.Errorf("Timeout (%s) has passed, and EKS may still be at work: %w", timeout, err) //nolint:staticcheck // a property's name
+	case ctx.Err() != nil && !req.CleanUp:
+		result.Continue = function.Carry(state)
+	}
+	if state.Wrote {
+		result.PhysicalResourceID = o.id()
+		if result.Continue == nil || !req.CanContinue {
+			o.markFailed(ctx)
+		}
+	}
+	return result, fmt.Errorf("%s of %s: %w", req.RequestType, o.target, err)
+}

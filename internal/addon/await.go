@@ -1,0 +1,146 @@
+package addon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/cfnkube/cfnkube/internal/eksapi"
+)
+
+// await follows what the event has started, and returns the add-on as it then is.
+func (o *operation) await(ctx context.Context) (live *types.Addon, err error) {
+	start := time.Now()
+	waits := o.wait && o.state.Judge
+	err = eksapi.Poll(ctx, func() (string, error) {
+		if waits && o.state.UpdateID != "" {
+			if pending, err := o.followUpdate(ctx); pending != "" || err != nil {
+				return pending, err
+			}
+		}
+		var err error
+		switch live, err = o.describe(ctx); {
+		case err != nil:
+			return "", err
+		case live == nil && !o.lasted(o.client.Windows.NotYet):
+			return "EKS does not list it", nil
+		case live == nil:
+			return "", errors.New("it has been deleted meanwhile")
+		case !waits:
+			return "", nil
+		}
+		return o.judge(ctx, live)
+	})
+	if err == nil && waits {
+		o.info(start, "the add-on has settled", "status", live.Status)
+	}
+	return live, err
+}
+
+func (o *operation) followUpdate(ctx context.Context) (pending string, err error) {
+	id := o.state.UpdateID
+	out, err := eksapi.Call(ctx, o.client, "DescribeUpdate", o.client.SDK.DescribeUpdate, &eks.DescribeUpdateInput{Name: &o.cluster.Name, AddonName: &o.name, UpdateId: &id})
+	switch {
+	case eksapi.IsNotFound(err) && !o.lasted(o.client.Windows.NotYet):
+		return "EKS does not list update " + id, nil
+	case err != nil:
+		return "", err
+	case out.Update == nil || out.Update.Status == types.UpdateStatusInProgress:
+		return "update " + id + " is still InProgress", nil
+	case out.Update.Status == types.UpdateStatusSuccessful:
+		o.state.UpdateID, o.state.Unwell = "", time.Time{}
+		return "", nil
+	}
+	var causes []string
+	for _, e := range out.Update.Errors {
+		causes = append(causes, o.cause(string(e.ErrorCode), e.ErrorMessage, e.ResourceIds))
+	}
+	if live, _ := o.describe(ctx); live != nil { // the update's own errors will do without it
+		causes = append(causes, slices.DeleteFunc(o.issues(live), func(issue string) bool { return slices.Contains(causes, issue) })...)
+	}
+	return "", errors.New(withCauses(fmt.Sprintf("update %s ended as %s", id, out.Update.Status), causes, "ResolveConflictsOnUpdate to OVERWRITE or PRESERVE"))
+}
+
+// judge says whether the add-on is as healthy as it is going to be.
+func (o *operation) judge(ctx context.Context, live *types.Addon) (pending string, err error) {
+	switch live.Status {
+	case types.AddonStatusActive:
+		return "", nil
+	case types.AddonStatusCreateFailed, types.AddonStatusUpdateFailed, types.AddonStatusDeleting, types.AddonStatusDeleteFailed:
+		return "", errors.New("it is " + o.condition(live))
+	case types.AddonStatusDegraded:
+		if !wantsOnlyReplicas(live) {
+			if o.lasted(o.client.Windows.Fault) {
+				return "", errors.New("it stays " + o.condition(live))
+			}
+			break
+		}
+		// The nodes may be waiting for this very resource, so running out of time is no failure either.
+		deadline, _ := ctx.Deadline()
+		if o.lasted(o.client.Windows.NotYet) || time.Until(deadline) < deadline.Sub(o.req.Arrived)/5 {
+			return "", nil
+		}
+	default:
+		o.state.Unwell = time.Time{}
+	}
+	return "it is still " + o.condition(live), nil
+}
+
+// lasted notes a state that may pass, and reports whether it has had that long to.
+func (o *operation) lasted(grace time.Duration) bool {
+	if o.state.Unwell.IsZero() {
+		o.state.Unwell = time.Now()
+		return false
+	}
+	return time.Since(o.state.Unwell) >= grace
+}
+
+func wantsOnlyReplicas(live *types.Addon) bool {
+	return live.Health != nil && len(live.Health.Issues) > 0 && !slices.ContainsFunc(live.Health.Issues, func(issue types.AddonIssue) bool {
+		return issue.Code != types.AddonIssueCodeInsufficientNumberOfReplicas
+	})
+}
+
+// condition is the status with its health issues.
+func (o *operation) condition(live *types.Addon) string {
+	remedy := "ResolveConflictsOnUpdate to OVERWRITE or PRESERVE"
+	if live.Status == types.AddonStatusCreateFailed {
+		remedy = "ResolveConflictsOnCreate to OVERWRITE"
+	}
+	return withCauses(string(live.Status), o.issues(live), remedy)
+}
+
+func (o *operation) issues(live *types.Addon) (issues []string) {
+	if live.Health != nil {
+		for _, issue := range live.Health.Issues {
+			issues = append(issues, o.cause(string(issue.Code), issue.Message, issue.ResourceIds))
+		}
+	}
+	return issues
+}
+
+func (o *operation) cause(code string, message *string, resources []string) string {
+	// A conflict's message lists every field.
+	text := fmt.Sprintf("%s: %.700s", code, o.hide(aws.ToString(message)))
+	if len(resources) > 0 {
+		text += fmt.Sprintf(" (%.200s)", strings.Join(resources, ", "))
+	}
+	return text
+}
+
+func withCauses(text string, causes []string, conflictRemedy string) string {
+	if len(causes) > 0 {
+		text += ": " + strings.Join(causes, "; ")
+	}
+	if strings.Contains(text, string(types.AddonIssueCodeConfigurationConflict)) {
+		text += "; to settle the conflict, set " + conflictRemedy
+	}
+	return text
+}

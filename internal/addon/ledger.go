@@ -1,0 +1,148 @@
+package addon
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+)
+
+// Tags have no version to make a write conditional on, so each claim is a tag of its own, which only
+// its resource writes. docs/addon.md describes the format.
+const (
+	claimPrefix   = "cfnkube:claim:"
+	formatVersion = "1"
+	failedMark    = "-"
+)
+
+// ledger is what an add-on's tags say about who owns it, as one resource sees them.
+type ledger struct {
+	claim.Record
+	actor claim.Actor
+	// key is that of the actor's own tag, which also holds the rest.
+	key string
+	// current is the properties last written, and previous those before.
+	current, previous memo
+	// judged says that the latest request succeeds only if the add-on becomes healthy.
+	judged bool
+	// undoing says that it is the rollback of a request that failed.
+	undoing bool
+}
+
+// memo ties the digest of a set of properties to the version that ran under them.
+type memo struct{ properties, version string }
+
+func (m memo) String() string { return strings.TrimSuffix(m.properties+":"+m.version, ":") }
+
+func parseMemo(text string) (m memo) {
+	m.properties, m.version, _ = strings.Cut(text, ":")
+	return m
+}
+
+// claimKey is decided by its digests. The names after them are for people, and may be cut short.
+func claimKey(a claim.Actor) string {
+	stack := a.StackID
+	if parts := strings.Split(stack, "/"); len(parts) == 3 {
+		stack = parts[1]
+	}
+	key := []rune(claimPrefix + claim.Digest(a.StackID) + ":" + claim.Digest(a.LogicalResourceID) + ":" +
+		notInTag.ReplaceAllString(stack+"/"+a.LogicalResourceID, "_"))
+	return string(key[:min(len(key), maxTagKey)])
+}
+
+// readLedger reads the claims on the add-on that has the given physical id.
+func readLedger(tags map[string]string, actor claim.Actor, id string) (*ledger, error) {
+	l := &ledger{actor: actor, key: claimKey(actor)}
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		rest, ok := strings.CutPrefix(key, claimPrefix)
+		if !ok {
+			continue
+		}
+		fields := map[string]string{}
+		for _, field := range strings.Fields(tags[key]) {
+			name, value, _ := strings.Cut(field, "=")
+			fields[name] = value
+		}
+		readable := fields["v"] == formatVersion
+		// A claim that cannot be read still holds the add-on, and may be an adoption.
+		l.Adopted = l.Adopted || fields["a"] != "" || !readable
+		switch {
+		case key != l.key:
+			l.Claims = append(l.Claims, foreignClaim(rest, actor))
+		case !readable:
+			return nil, fmt.Errorf("its tag %s is not a claim of format version %s: use the release that wrote it, or remove the tag", key, formatVersion)
+		default:
+			l.readOwn(fields, id)
+		}
+	}
+	return l, nil
+}
+
+func foreignClaim(key string, actor claim.Actor) claim.Claim {
+	stackDigest, rest, _ := strings.Cut(key, ":")
+	_, names, _ := strings.Cut(rest, ":")
+	stack, resource, _ := strings.Cut(names, "/")
+	if stackDigest == claim.Digest(actor.StackID) {
+		stack = actor.StackID
+	}
+	if len(claimPrefix+key) >= maxTagKey {
+		resource += "..." // what is left of the name could be the actor's own
+	}
+	return claim.Claim{Stack: stack, Resource: cmp.Or(resource, "a resource")}
+}
+
+func (l *ledger) readOwn(fields map[string]string, id string) {
+	c := claim.Claim{Stack: l.actor.StackID, Resource: l.actor.LogicalResourceID, ID: id, Invocation: fields["i"]}
+	for request := range strings.FieldsFuncSeq(fields["r"], func(r rune) bool { return r == '.' }) {
+		request, failed := strings.CutSuffix(request, failedMark)
+		if c.Requests = append(c.Requests, request); failed {
+			c.Failed = append(c.Failed, request)
+		}
+	}
+	if fields["e"] != "" {
+		c.Prior = id
+	}
+	l.Claims = append(l.Claims, c)
+	l.current, l.previous = parseMemo(fields["c"]), parseMemo(fields["p"])
+	l.judged, l.undoing = fields["j"] != "", fields["u"] != ""
+}
+
+// mine is the actor's claim, or nil.
+func (l *ledger) mine() *claim.Claim { return l.Claims.Of(l.actor) }
+
+// repeated reports whether the actor's event has been here before, and none since.
+func (l *ledger) repeated() bool { return l.mine().Latest(l.actor) }
+
+// lastFailed reports whether the latest event that the actor's claim has seen is known to have failed.
+func (l *ledger) lastFailed() bool {
+	c := l.mine()
+	return c != nil && len(c.Requests) > 0 && slices.Contains(c.Failed, c.Requests[len(c.Requests)-1])
+}
+
+// value encodes the actor's claim. Where long versions leave too little room, the oldest requests go.
+func (l *ledger) value() string {
+	c := l.mine()
+	flag := map[bool]string{true: "1"}
+	text := "v=" + formatVersion
+	for _, field := range []pair{
+		{"a", flag[l.Adopted]}, {"e", flag[c.Prior != ""]}, {"j", flag[l.judged]}, {"u", flag[l.undoing]},
+		{"i", c.Invocation}, {"c", l.current.String()}, {"p", l.previous.String()},
+	} {
+		if field.value != "" {
+			text += " " + field.key + "=" + notInTag.ReplaceAllString(field.value, "_")
+		}
+	}
+	requests := slices.Clone(c.Requests)
+	for i, request := range requests {
+		if slices.Contains(c.Failed, request) {
+			requests[i] += failedMark
+		}
+	}
+	for len(requests) > 1 && len(text+" r="+strings.Join(requests, ".")) > maxTagValue {
+		requests = requests[1:]
+	}
+	return text + " r=" + strings.Join(requests, ".")
+}

@@ -1,0 +1,113 @@
+package addon
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/eksapi"
+	"github.com/cfnkube/cfnkube/internal/function"
+	"github.com/cfnkube/cfnkube/internal/redact"
+	"github.com/cfnkube/cfnkube/internal/retry"
+)
+
+// operation is one event's work on one add-on.
+type operation struct {
+	properties
+	// old is the properties that an Update replaces on this same add-on. Otherwise it is zero.
+	old properties
+	// established says that the resource's physical id names this add-on already.
+	established bool
+
+	req    function.Request
+	actor  claim.Actor
+	client *eksapi.Client
+	state  *progress
+}
+
+func (h handler) operation(req function.Request, p properties, state *progress) *operation {
+	return &operation{
+		properties: p, established: req.PhysicalResourceID == p.id(),
+		req: req, actor: claim.Actor{Event: req.Event, ID: p.id()}, client: h.clients.For(p.cluster), state: state,
+	}
+}
+
+// describe returns nil if there is no such add-on, or no such cluster.
+func (o *operation) describe(ctx context.Context) (*types.Addon, error) {
+	out, err := eksapi.Call(ctx, o.client, "DescribeAddon", o.client.SDK.DescribeAddon, &eks.DescribeAddonInput{ClusterName: &o.cluster.Name, AddonName: &o.name})
+	if eksapi.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return out.Addon, nil
+}
+
+// read returns the add-on, which may be nil, with its claims.
+func (o *operation) read(ctx context.Context) (*types.Addon, *ledger, error) {
+	live, err := o.describe(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	var tags map[string]string
+	if live != nil {
+		tags = live.Tags
+	}
+	l, err := readLedger(tags, o.actor, o.id())
+	return live, l, err
+}
+
+func (o *operation) retag(ctx context.Context, live *types.Addon, change tagChange) (err error) {
+	// Removing comes first, to make room.
+	if len(change.remove) > 0 {
+		_, err = eksapi.Call(ctx, o.client, "UntagResource", o.client.SDK.UntagResource, &eks.UntagResourceInput{ResourceArn: live.AddonArn, TagKeys: change.remove})
+	}
+	if len(change.set) > 0 && err == nil {
+		_, err = eksapi.Call(ctx, o.client, "TagResource", o.client.SDK.TagResource, &eks.TagResourceInput{ResourceArn: live.AddonArn, Tags: change.set})
+	}
+	return err
+}
+
+// markFailed lets a later copy of the event fail too, and tells a rollback what it follows.
+func (o *operation) markFailed(ctx context.Context) {
+	start := time.Now()
+	// The event's own time may be over; the protocol allows a little more.
+	ctx, cancel := context.WithTimeout(retry.Once(context.WithoutCancel(ctx)), 2*time.Second)
+	defer cancel()
+	live, l, err := o.read(ctx)
+	if err == nil && l.repeated() && !l.lastFailed() {
+		l.mine().MarkFailed(o.actor)
+		err = o.retag(ctx, live, tagChange{set: map[string]string{l.key: l.value()}})
+	}
+	if err != nil {
+		o.req.Warn(start, "could not record the failure in the claim", "addon", o.id(), "error", err.Error())
+	}
+}
+
+// token is the same for every delivery of the event, so that EKS acts on one only.
+func (o *operation) token(call string) *string {
+	return aws.String(fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join([]string{o.req.StackID, o.req.LogicalResourceID, o.req.RequestID, call}, "\n")))))
+}
+
+// hide takes the configuration's values out of a message that EKS wrote.
+func (o *operation) hide(message string) string {
+	values := redact.ValuesOf(o.configuration.values, o.old.configuration.values)
+	values = slices.DeleteFunc(values, func(value string) bool { return value == o.cluster.Name || value == o.name })
+	return redact.OneLine(values.Hide(message))
+}
+
+func (o *operation) hidden(err error) error { return errors.New(o.hide(err.Error())) }
+
+func (o *operation) info(start time.Time, message string, args ...any) {
+	o.req.Info(start, message, append([]any{"addon", o.id()}, args...)...)
+}
