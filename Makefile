@@ -38,3 +38,6 @@ build-KubectlFunction:
 
 build-PatchFunction:
 	$(call bootstrap,patch)
+
+build-AddonFunction:
+	$(call bootstrap,addon)
