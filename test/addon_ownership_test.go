@@ -80,7 +80,7 @@ func TestAddonFailedAdoptionDeletesNothing(t *testing.T) {
 		require.Empty(t, w.addonRequests("DeleteAddon"))
 		require.Equal(t, theirs.Tags, w.liveAddon("coredns").Tags)
 
-		w.editAddon("coredns", func(a *localaws.Addon) { a.Status = "CREATE_FAILED" })
+		w.editDNS(func(a *localaws.Addon) { a.Status = "CREATE_FAILED" })
 		require.Contains(t, w.refuse(w.addon("coredns", "Adopt", true)), "delete-addon --preserve")
 		require.Empty(t, w.addonRequests("DeleteAddon"))
 	})
@@ -157,14 +157,14 @@ func TestAddonLostOrUnreadableClaims(t *testing.T) {
 	}
 	require.Len(t, w.addonRequests("CreateAddon"), 2)
 
-	w.editAddon("coredns", func(a *localaws.Addon) { a.Tags = nil })
+	w.editDNS(func(a *localaws.Addon) { a.Tags = nil })
 	w.deploy(w.addon("coredns", "Tags", map[string]any{"n": "again"}))
 	require.Len(t, w.liveAddon("coredns").Tags, 2)
 	w.destroy()
 	require.Equal(t, "ACTIVE", w.liveAddon("coredns").Status, "it may be someone else's by now")
 
 	w.deploy(w.addon("coredns", "Adopt", true))
-	w.editAddon("coredns", func(a *localaws.Addon) {
+	w.editDNS(func(a *localaws.Addon) {
 		for key, value := range a.Tags {
 			a.Tags[key] = strings.Replace(value, "v=1", "v=2", 1)
 		}

@@ -108,7 +108,7 @@ func TestAddonKeepsItsVersionWhenNoneIsGiven(t *testing.T) {
 	require.Equal(t, dnsOld, w.liveAddon("coredns").Version)
 
 	// Going back to earlier properties does not undo someone else's upgrade.
-	w.editAddon("coredns", func(a *localaws.Addon) { a.Version = dnsLatest })
+	w.editDNS(func(a *localaws.Addon) { a.Version = dnsLatest })
 	w.deploy(w.addon("coredns", "ConfigurationValues", "replicaCount: 3"))
 	require.Equal(t, dnsLatest, w.liveAddon("coredns").Version)
 }
@@ -196,7 +196,7 @@ func TestAddonRemovingAPropertyClearsIt(t *testing.T) {
 	full := w.addon("coredns", "ConfigurationValues", "replicaCount: 3", "ServiceAccountRoleArn", roleOne,
 		"PodIdentityAssociations", podIdentities("coredns", roleOne), "Tags", []any{map[string]any{"Key": "ours", "Value": 1}})
 	w.deploy(full)
-	w.editAddon("coredns", func(a *localaws.Addon) { a.Tags["theirs"] = "2" })
+	w.editDNS(func(a *localaws.Addon) { a.Tags["theirs"] = "2" })
 	w.deploy(with(full, "PodIdentityAssociations", podIdentities("coredns", roleTwo)))
 	live := w.liveAddon("coredns")
 	require.Equal(t, []any{"replicaCount: 3", roleOne, map[string]string{"coredns": roleTwo}}, []any{live.Configuration, live.Role, live.Associations})

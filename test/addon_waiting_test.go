@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
 )
 
@@ -41,7 +42,7 @@ func TestAddonDegraded(t *testing.T) {
 	require.Contains(t, reason, "DEGRADED: AdmissionRequestDenied: a webhook denied")
 	require.NotContains(t, reason+w.log(), "hunter2")
 
-	w.editAddon("coredns", func(a *localaws.Addon) { a.Status, a.Issues = "DEGRADED", denied })
+	w.editDNS(func(a *localaws.Addon) { a.Status, a.Issues = "DEGRADED", denied })
 	w.deploy(w.addon("coredns", "Tags", map[string]any{"only": "tags"}))
 	require.Equal(t, "DEGRADED", w.Answer("App").Data["Status"])
 }
@@ -52,7 +53,7 @@ func TestAddonDegradedForAWhile(t *testing.T) {
 	looks := w.untilCalls("eks:DescribeAddon", 7)
 	go func() {
 		<-looks
-		w.editAddon("coredns", func(a *localaws.Addon) { a.Status, a.Issues = "ACTIVE", nil })
+		w.editDNS(func(a *localaws.Addon) { a.Status, a.Issues = "ACTIVE", nil })
 	}()
 	w.deploy(w.addon("coredns"))
 	require.Equal(t, "ACTIVE", w.Answer("App").Data["Status"])
@@ -89,6 +90,17 @@ func TestAddonTimeout(t *testing.T) {
 		require.Contains(t, reason, "still CREATING")
 		require.Zero(t, w.liveAddon("coredns"))
 	})
+}
+
+func TestAddonUpdateThatOutlastsItsTimeoutIsUndone(t *testing.T) {
+	w := addonWorld(t)
+	w.deploy(w.addon("coredns"))
+	w.OnStep = func(cfn.Step) { w.onAddon(nil) }
+	// The second TagResource records the failure.
+	w.whenAddon("UpdateAddon", localaws.Outcome{Until: w.untilCalls("eks:TagResource", 2), Takes: 4 * time.Second})
+	require.Contains(t, w.refuse(w.addon("coredns", "AddonVersion", "latest", "Timeout", 3)), "is still InProgress")
+	require.Len(t, w.addonRequests("UpdateAddon"), 2)
+	require.Equal(t, dnsDefault, w.liveAddon("coredns").Version)
 }
 
 func TestAddonRidesOutThrottling(t *testing.T) {

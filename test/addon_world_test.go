@@ -43,9 +43,9 @@ func (w *world) addon(name string, pairs ...any) cfn.Resource {
 
 func (w *world) liveAddon(name string) localaws.Addon { return box.AWS.Addon(w.name, name) }
 
-// editAddon changes an add-on as someone outside the stack.
-func (w *world) editAddon(name string, edit func(*localaws.Addon)) {
-	a := w.liveAddon(name)
+// editDNS changes coredns as someone outside the stack.
+func (w *world) editDNS(edit func(*localaws.Addon)) {
+	a := w.liveAddon("coredns")
 	edit(&a)
 	box.AWS.PutAddon(w.name, a)
 }

@@ -223,7 +223,7 @@ func updateReply(op *operationState) any {
 	}
 	if op.ended && op.Fails {
 		status = "Failed"
-		for _, issue := range op.Outcome.Issues {
+		for _, issue := range op.Issues {
 			errs = append(errs, map[string]string{"errorCode": issue.Code, "errorMessage": issue.Message})
 		}
 	}

@@ -165,7 +165,7 @@ func (c *Cluster) start(in *installed, request AddonRequest, token string) *oper
 
 func (a *addons) finish(in *installed) {
 	op := in.running
-	op.ended, in.running, in.modified, in.Issues = true, nil, time.Now(), op.Outcome.Issues
+	op.ended, in.running, in.modified, in.Issues = true, nil, time.Now(), op.Issues
 	if op.Action == "UpdateAddon" && (!op.Fails || op.Applied) {
 		in.Version, in.Configuration, in.Role, in.Associations = op.Version, op.Configuration, op.Role, op.Associations
 		a.associate(in)
