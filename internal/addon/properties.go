@@ -38,10 +38,11 @@ type properties struct {
 	digest string
 }
 
+// Lengths are checked apart: a counted repeat takes milliseconds to compile, at every cold start.
 var (
-	addonName      = regexp.MustCompile(`^[0-9A-Za-z][\w.-]{0,199}$`)
-	versionName    = regexp.MustCompile(`^v?\d[\w.+-]{0,62}$`)
-	serviceAccount = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$`)
+	addonName      = regexp.MustCompile(`^[0-9A-Za-z][\w.-]*$`)
+	versionName    = regexp.MustCompile(`^v?\d[\w.+-]*$`)
+	serviceAccount = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$`)
 	roleARN        = regexp.MustCompile(`^arn:[a-z-]+:iam::\d{12}:role/\S+$`)
 )
 
@@ -64,11 +65,11 @@ func (h handler) decode(req function.Request, raw json.RawMessage) (properties, 
 		timeout:       d.Duration("Timeout", 0),
 		digest:        claim.PropertiesDigest(raw),
 	}
-	if p.name != "" && !addonName.MatchString(p.name) {
+	if p.name != "" && (!addonName.MatchString(p.name) || len(p.name) > 200) {
 		d.Problem("AddonName", "must be an add-on's name, such as vpc-cni")
 		p.name = ""
 	}
-	if p.exact() && !versionName.MatchString(p.version) {
+	if p.exact() && (!versionName.MatchString(p.version) || len(p.version) > 64) {
 		d.Problem("AddonVersion", "must be default, latest or a version such as v1.19.2-eksbuild.1")
 	}
 	p.preserve = d.Bool("Preserve", p.essential())
@@ -94,7 +95,7 @@ func decodeIdentities(d *props.Decoder) map[string]string {
 	identities := map[string]string{}
 	for i, pair := range decodePairs(d, name, raw, "ServiceAccount", "RoleArn") {
 		switch account, role := strings.TrimSpace(pair.key), strings.TrimSpace(pair.value); {
-		case !serviceAccount.MatchString(account):
+		case !serviceAccount.MatchString(account), len(account) > 253:
 			d.Problem(name, "item %d needs a ServiceAccount that is a service account's name, without a namespace", i+1)
 		case !roleARN.MatchString(role):
 			d.Problem(name, "item %d needs a RoleArn such as arn:aws:iam::111122223333:role/NAME", i+1)
