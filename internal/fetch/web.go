@@ -37,7 +37,6 @@ type Login struct {
 // subdomain with the password.
 func (l *Login) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
-	req.Header.Del("Referer") // it would pass a signed query on
 	if l != nil && origin(req.URL) == origin(l.For) {
 		req.SetBasicAuth(l.Username, l.Password)
 	}
@@ -60,7 +59,7 @@ func getWeb(ctx context.Context, req Request) ([]byte, error) {
 		req.Login, get.URL.User = &Login{For: get.URL, Username: user.Username(), Password: password}, nil
 	}
 	get.Header.Set("User-Agent", "cfnkube")
-	resp, err := (&http.Client{Transport: req.Login, CheckRedirect: checkRedirect}).Do(get)
+	resp, err := (&http.Client{Transport: req.Login, CheckRedirect: CheckRedirect}).Do(get)
 	if err != nil {
 		return nil, Explain(err, action)
 	}
@@ -71,7 +70,12 @@ func getWeb(ctx context.Context, req Request) ([]byte, error) {
 	return readAll(req, resp.Body, resp.ContentLength)
 }
 
-func checkRedirect(next *http.Request, via []*http.Request) error {
+// CheckRedirect keeps credentials with the first origin, and a download that began on HTTPS there.
+func CheckRedirect(next *http.Request, via []*http.Request) error {
+	next.Header.Del("Referer") // it would pass a signed query on
+	if origin(next.URL) != origin(via[0].URL) {
+		next.Header.Del("Authorization")
+	}
 	switch {
 	case len(via) >= 10:
 		return retry.Final(errors.New("it redirects more than 10 times"))

@@ -1,0 +1,147 @@
+// Package helmchart gets a chart from a repository, a registry, a URL or S3. It works in memory, and writes no file.
+package helmchart
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/cfnkube/cfnkube/internal/fetch"
+	"github.com/cfnkube/cfnkube/internal/props"
+	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/internal/secrets"
+)
+
+// Source says where a chart is.
+type Source struct {
+	// URL is that of a repository if Name is set, and otherwise that of the chart itself.
+	URL  string
+	Name string
+	// Version is exact or a range. Empty, it is the newest that is not a pre-release.
+	Version   string
+	SecretARN string
+}
+
+// DecodeSource reads the properties that locate a chart.
+func DecodeSource(d *props.Decoder) Source {
+	chart, repository, asset := d.String("Chart"), d.String("Repository"), d.String("ChartAssetURL")
+	s := Source{Version: d.String("Version"), SecretARN: d.String("RepositorySecretArn")}
+	if _, err := constraint(s.Version); err != nil {
+		d.Problem("Version", "must be a version such as 1.2.3, or a range such as ^1.2; leave it out for the newest")
+	}
+	if s.SecretARN != "" && !secrets.IsARN(s.SecretARN) {
+		d.Problem("RepositorySecretArn", "must be the ARN of a Secrets Manager secret")
+	}
+	locate := func(name, address string, schemes ...string) {
+		if err := fetch.Check(address, schemes...); err != nil {
+			d.Problem(name, "%v", err)
+		} else if strings.HasPrefix(address, ociScheme) && !validReference(address) {
+			d.Problem(name, "must have the form oci://HOST/PATH/CHART, in lower case")
+		}
+		s.URL = address
+	}
+	switch {
+	case asset != "":
+		locate("ChartAssetURL", asset, "s3", "https")
+		if chart+repository+s.Version != "" {
+			d.Problem("ChartAssetURL", "cannot be given together with Chart, Repository or Version")
+		}
+	case strings.HasPrefix(repository, ociScheme): // as in CDK, Chart is not appended
+		locate("Repository", repository, "oci")
+	case chart == "":
+		d.Problem("Chart", "or ChartAssetURL is required")
+	case strings.Contains(chart, "://"):
+		locate("Chart", chart, "https", "http", "oci", "s3")
+		if repository != "" {
+			d.Problem("Repository", "cannot be given when Chart is a URL")
+		}
+	case repository == "":
+		d.Problem("Repository", "is required unless Chart is a URL")
+	default:
+		locate("Repository", repository, "https", "http", "oci", "s3")
+		s.Name = chart
+	}
+	return s
+}
+
+// Allows reports whether a version of the chart meets Version.
+func (s Source) Allows(version string) bool {
+	_, ok := choose([]string{version}, s.Version)
+	return ok || s.Version == ""
+}
+
+// Loader downloads charts. It is safe for concurrent use.
+type Loader struct {
+	cfg     aws.Config
+	windows retry.Windows
+	files   *fetch.Client
+	secrets *secrets.Client
+}
+
+// NewLoader makes no call.
+func NewLoader(cfg aws.Config, windows retry.Windows, files *fetch.Client, vault *secrets.Client) *Loader {
+	return &Loader{cfg: cfg, windows: windows, files: files, secrets: vault}
+}
+
+// Load downloads a chart and checks that it can be installed.
+func (l *Loader) Load(ctx context.Context, s Source) (*Package, error) {
+	login, err := l.login(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	var data []byte
+	fixed := false
+	switch {
+	case strings.HasPrefix(s.URL, ociScheme):
+		data, err = l.pull(ctx, s, login)
+	case s.Name != "":
+		data, err = l.fromRepository(ctx, s, login)
+	default:
+		fixed = true
+		data, err = l.files.Get(ctx, fetch.Request{URL: s.URL, Limit: maxArchive, Login: login})
+	}
+	if err != nil {
+		return nil, withLoginHint(err, s)
+	}
+	p, err := open(data)
+	if err != nil {
+		return nil, fmt.Errorf("the chart from %s cannot be used: %w", fetch.Display(s.URL), err)
+	}
+	if fixed && !s.Allows(p.Version) {
+		return nil, fmt.Errorf("the chart at %s has version %s, but Version is %s", fetch.Display(s.URL), p.Version, s.Version)
+	}
+	return p, nil
+}
+
+// login returns nil if there are no credentials.
+func (l *Loader) login(ctx context.Context, s Source) (*fetch.Login, error) {
+	address, err := url.Parse(s.URL)
+	switch {
+	case err != nil:
+		return nil, nil // the key of an S3 object need not parse
+	case s.SecretARN == "" && address.User != nil:
+		password, _ := address.User.Password()
+		return &fetch.Login{For: address, Username: address.User.Username(), Password: password}, nil
+	case s.SecretARN == "":
+		return nil, nil
+	}
+	secret, err := l.secrets.Get(ctx, secrets.Ref{ID: s.SecretARN})
+	if err != nil {
+		return nil, err
+	}
+	var fields struct{ Username, Password string }
+	if json.Unmarshal([]byte(strings.TrimPrefix(secret.Value, bom)), &fields) != nil || fields.Username == "" || fields.Password == "" {
+		return nil, fmt.Errorf(`the secret %s must be a JSON object with the strings "username" and "password"`, s.SecretARN)
+	}
+	return &fetch.Login{For: address, Username: fields.Username, Password: fields.Password}, nil
+}
+
+func constraint(version string) (*semver.Constraints, error) {
+	return semver.NewConstraint(cmp.Or(version, "*"))
+}
