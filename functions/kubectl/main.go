@@ -2,15 +2,25 @@
 package main
 
 import (
+	"maps"
+
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/cfnkube/cfnkube/internal/fetch"
 	"github.com/cfnkube/cfnkube/internal/function"
+	"github.com/cfnkube/cfnkube/internal/helm"
+	"github.com/cfnkube/cfnkube/internal/helmchart"
 	"github.com/cfnkube/cfnkube/internal/manifest"
+	"github.com/cfnkube/cfnkube/internal/secrets"
 	"github.com/cfnkube/cfnkube/internal/signin"
 )
 
 func main() {
 	function.Start(func(cfg aws.Config, settings function.Settings) function.Types {
-		return manifest.Types(signin.New(cfg, settings.Retry), settings)
+		clusters := signin.New(cfg, settings.Retry)
+		files, vault := fetch.New(cfg, settings.Retry), secrets.New(cfg, settings.Retry)
+		types := manifest.Types(clusters, settings)
+		maps.Copy(types, helm.Types(clusters, helmchart.NewLoader(cfg, settings.Retry, files, vault), settings))
+		return types
 	})
 }

@@ -2,7 +2,9 @@
 package signin
 
 import (
+	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"time"
 
@@ -29,6 +31,19 @@ func DecodeAccess(d *props.Decoder) Access {
 	return Access{Cluster: d.ClusterName(), RoleARN: d.RoleARN("RoleArn")}
 }
 
+// Host stands in every request's URL. The transport puts in the real endpoint, which can change under a warm function.
+const Host = "https://cluster.invalid"
+
+// Connection is the way to one cluster as one role.
+type Connection struct {
+	Client *kube.Client
+	// Transport is the one under Client, for a library that makes its own requests to [Host].
+	// It marks its errors for retrying, and repeats nothing.
+	Transport http.RoundTripper
+	// Identity names the signing role.
+	Identity func(context.Context) string
+}
+
 // Clusters holds one client for each cluster and role.
 type Clusters struct {
 	cfg     aws.Config
@@ -37,13 +52,13 @@ type Clusters struct {
 	now     func() time.Time
 
 	mu      sync.Mutex // guards clients
-	clients map[Access]*kube.Client
+	clients map[Access]Connection
 }
 
 // New makes no call: a client signs in when it is first used.
 func New(cfg aws.Config, windows retry.Windows) *Clusters {
 	return &Clusters{
-		cfg: cfg, eks: eks.NewFromConfig(cfg), windows: windows, clients: map[Access]*kube.Client{},
+		cfg: cfg, eks: eks.NewFromConfig(cfg), windows: windows, clients: map[Access]Connection{},
 		// Wall-clock time, since the monotonic clock need not run while a function is frozen.
 		now: func() time.Time { return time.Now().Round(0) },
 	}
@@ -51,20 +66,26 @@ func New(cfg aws.Config, windows retry.Windows) *Clusters {
 
 // Client returns the client for a cluster and role.
 func (c *Clusters) Client(access Access) (*kube.Client, error) {
+	conn, err := c.Connect(access)
+	return conn.Client, err
+}
+
+// Connect returns the connection for a cluster and role.
+func (c *Clusters) Connect(access Access) (Connection, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if client, ok := c.clients[access]; ok {
-		return client, nil
+	if conn, ok := c.clients[access]; ok {
+		return conn, nil
 	}
 	s := &session{clusters: c, access: access, signer: newSigner(c.cfg, access.RoleARN)}
-	// The session puts in the real endpoint, which can change under a warm function.
-	client, err := kube.New(&rest.Config{Host: "https://cluster.invalid", Transport: s}, kube.Options{
+	client, err := kube.New(&rest.Config{Host: Host, Transport: s}, kube.Options{
 		FaultWindow:  max(c.windows.Fault, time.Nanosecond),
 		NotYetWindow: max(c.windows.NotYet, time.Nanosecond),
 		Identity:     s.signer.identity,
 	})
-	if err == nil {
-		c.clients[access] = client
+	if err != nil {
+		return Connection{}, err
 	}
-	return client, err
+	c.clients[access] = Connection{Client: client, Transport: s, Identity: s.signer.identity}
+	return c.clients[access], nil
 }

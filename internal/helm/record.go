@@ -1,0 +1,135 @@
+package helm
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// The record has a Secret of its own. Helm rewrites a revision's Secret whole and without a precondition,
+// and a rollback by hand would bring back claims that have been given up.
+const (
+	recordPrefix     = "cfnkube.release.v1."
+	recordType       = "cfnkube.io/release.v1"
+	recordAnnotation = "cfnkube.io/release"
+	recordVersion    = 1
+)
+
+var secretKind = kube.Resource{GroupVersionKind: schema.GroupVersionKind{Version: "v1", Kind: "Secret"}, Plural: "secrets", Namespaced: true}
+
+// record is all that is stored about a release, beside Helm's own history.
+type record struct {
+	claim.Record
+	// Installed is the release's first_deployed, which tells it from a later one of the same name.
+	Installed time.Time `json:"installed"`
+	// Starting says that the first revision may have yet to be stored.
+	Starting bool `json:"starting,omitempty"`
+	// Deleting is the deadline of a Delete under way, until which nobody may claim the release.
+	Deleting time.Time `json:"deleting,omitzero"`
+	Back     []wayBack `json:"back,omitempty"`
+}
+
+// wayBack is what was running when an Update went from one set of properties to the next.
+type wayBack struct {
+	Properties string `json:"properties"`
+	Next       string `json:"next"`
+	Revision   int    `json:"revision"`
+	Version    string `json:"version"`
+}
+
+// encode is empty if there is nothing to remember.
+func (rec record) encode() string {
+	if rec.Encode() == "" {
+		return ""
+	}
+	rec.Version = recordVersion
+	text, _ := json.Marshal(rec)
+	return string(text)
+}
+
+func textOf(secret *unstructured.Unstructured) string {
+	if secret == nil {
+		return ""
+	}
+	return secret.GetAnnotations()[recordAnnotation]
+}
+
+func (r *release) recordRef() kube.Ref { return secretKind.Ref(r.Namespace, recordPrefix+r.Name) }
+
+// stored returns the record as last read, whichever release it is about.
+func (r *release) stored() (rec record, err error) {
+	text := textOf(r.secret)
+	if _, err = claim.Parse(text); err == nil && text != "" && json.Unmarshal([]byte(text), &rec) != nil {
+		err = errors.New("it is not a record of a release")
+	}
+	if err != nil {
+		return record{}, fmt.Errorf("the annotation %s of %s cannot be read: %w", recordAnnotation, r.recordRef(), err)
+	}
+	return rec, nil
+}
+
+// record is empty if the release has been installed anew by someone else.
+func (r *release) record() (record, error) {
+	rec, err := r.stored()
+	if last := r.last(); last != nil && !rec.Installed.Equal(last.Info.FirstDeployed) {
+		return record{Installed: last.Info.FirstDeployed}, err
+	}
+	return rec, err
+}
+
+// save replaces the record that was last read. If that has changed since, it returns errRaced.
+func (r *release) save(ctx context.Context, rec record) error {
+	ref, seen, wanted := r.recordRef(), textOf(r.secret), rec.encode()
+	return r.Client.Reconcile(ctx, ref, r.secret, func(live *unstructured.Unstructured) (err error) {
+		r.secret = live
+		var written *unstructured.Unstructured
+		switch text := textOf(live); {
+		case text == wanted:
+			return nil
+		case text != seen:
+			return errRaced
+		case wanted == "":
+			_, err = r.Client.Delete(ctx, ref, live)
+		case live != nil:
+			written, err = r.Client.Annotate(ctx, ref, live, recordAnnotation, wanted)
+		default:
+			written, err = r.Client.Apply(ctx, ref, &unstructured.Unstructured{Object: map[string]any{
+				"apiVersion": "v1", "kind": "Secret", "type": recordType,
+				"metadata": map[string]any{"name": ref.Name, "annotations": map[string]any{recordAnnotation: wanted}},
+			}}, nil, kube.ApplyOptions{})
+		}
+		if err == nil {
+			r.secret = written
+		}
+		return err
+	})
+}
+
+// amend edits the record if there is one, whatever else has changed in it.
+func (r *release) amend(ctx context.Context, edit func(*record)) error {
+	return untilSettled(ctx, func() error {
+		rec, err := r.stored()
+		if err != nil || r.secret == nil {
+			return err
+		}
+		edit(&rec)
+		return r.save(ctx, rec)
+	})
+}
+
+// note is amend for a detail that the event can do without.
+func (r *release) note(ctx context.Context, edit func(*record)) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if err := r.amend(ctx, edit); err != nil {
+		r.warn("could not update the record: " + err.Error())
+	}
+}

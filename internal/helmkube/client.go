@@ -1,0 +1,177 @@
+package helmkube
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	sdk "helm.sh/helm/v4/pkg/kube"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/rest"
+
+	"github.com/cfnkube/cfnkube/internal/parallel"
+	"github.com/cfnkube/cfnkube/internal/redact"
+)
+
+// fieldManager is the helm program's, so that it and the function never conflict over a field.
+const fieldManager = "helm"
+
+func init() { sdk.ManagedFieldsManager = fieldManager }
+
+// Options describe one action.
+type Options struct {
+	// Until ends every wait, whatever Helm's own timeout. Leave the context some time beyond it.
+	Until time.Time
+	// ServerSide says that the action applies on the server's side.
+	ServerSide bool
+	// Unfinished are the manifests of failed revisions, which may have been applied in part.
+	Unfinished []string
+	// Secrets are masked in messages.
+	Secrets redact.Values
+	// Warn is told what the API server warns of, and what is left undone.
+	Warn func(message string)
+	// RenderOnly hides every object from Helm, for a dry run before the chart's CRDs exist.
+	RenderOnly bool
+	// Uninstall, if set, removes the release's objects in Helm's stead, between the two rounds of hooks.
+	// Helm would skip an object that it may not read, and hide why a delete was refused.
+	Uninstall func() error
+}
+
+// Client is the Kubernetes client for one action.
+type Client struct {
+	sdk.Interface
+	Options
+	ctx     context.Context
+	release Release
+	config  *rest.Config
+	// halted is why Uninstall failed.
+	halted      error
+	hookDeleted bool
+
+	mu    sync.Mutex // guards going
+	going []deleted
+}
+
+// NewClient returns a client whose every request ends with ctx.
+func (r Release) NewClient(ctx context.Context, options Options) *Client {
+	writer := &sdk.Client{Namespace: r.Namespace}
+	writer.SetLogger(slog.DiscardHandler)
+	c := &Client{Interface: writer, Options: options, ctx: ctx, release: r, config: r.config(ctx)}
+	c.config.WarningHandlerWithContext = c
+	return c
+}
+
+// HandleWarningHeaderWithContext reports, among others, a field that the API server has dropped as unknown.
+func (c *Client) HandleWarningHeaderWithContext(_ context.Context, _ int, _, message string) {
+	c.Warn(message)
+}
+
+// IsReachable has nothing to add: the release's history has just been read.
+func (c *Client) IsReachable() error { return nil }
+
+// GetPodList finds no pods, since Helm wants them only to print their logs.
+func (c *Client) GetPodList(string, metav1.ListOptions) (*corev1.PodList, error) {
+	return &corev1.PodList{}, nil
+}
+
+// OutputContainerLogsForPodList prints nothing: a hook's output may hold anything.
+func (c *Client) OutputContainerLogsForPodList(*corev1.PodList, string, func(string, string, string) io.Writer) error {
+	return nil
+}
+
+// Create makes a hook's objects, or those of an install.
+func (c *Client) Create(targets sdk.ResourceList, options ...sdk.ClientCreateOption) (*sdk.Result, error) {
+	if len(targets) == 0 {
+		return &sdk.Result{}, nil
+	}
+	if !isHook(targets[0].Object) {
+		c.undoUnfinished(targets, []sdk.ClientUpdateOption{sdk.ClientUpdateOptionServerSideApply(false, false)}, false)
+	}
+	return c.Interface.Create(targets, options...)
+}
+
+// Update brings the objects from one revision to another.
+func (c *Client) Update(originals, targets sdk.ResourceList, options ...sdk.ClientUpdateOption) (*sdk.Result, error) {
+	// Without this a custom resource is patched by the difference of two manifests, whatever is live.
+	options = append(slices.Clone(options), sdk.ClientUpdateOptionThreeWayMergeForUnstructured(!c.ServerSide))
+	c.undoUnfinished(targets, options, true)
+	originals, err := c.withoutForeign(originals, targets)
+	if err != nil {
+		return &sdk.Result{}, err
+	}
+	// Helm would take the live object as the original, and strip all that others have added to it.
+	return c.Interface.Update(append(originals, copyOf(targets.Difference(originals))...), targets, options...)
+}
+
+// undoUnfinished removes the objects and fields that only failed revisions had. Helm starts from the
+// last deployed one, and would leave them for ever. A failure here is left for the real update to meet.
+func (c *Client) undoUnfinished(targets sdk.ResourceList, options []sdk.ClientUpdateOption, patch bool) {
+	for _, manifest := range c.Unfinished {
+		originals, err := c.Build(strings.NewReader(manifest), false)
+		shared := copyOf(targets.Intersect(originals))
+		if !patch {
+			originals, shared = originals.Difference(targets), nil
+		}
+		if err == nil {
+			originals, err = c.withoutForeign(originals, targets)
+		}
+		if err == nil {
+			_, err = c.Interface.Update(originals, shared, options...)
+		}
+		if err != nil {
+			c.Warn("could not undo all of a failed revision: " + err.Error())
+		}
+	}
+}
+
+// withoutForeign spares the objects that Helm would delete although they now belong to someone else.
+func (c *Client) withoutForeign(originals, targets sdk.ResourceList) (sdk.ResourceList, error) {
+	var mu sync.Mutex
+	var spared sdk.ResourceList
+	dropped := originals.Difference(targets)
+	err := parallel.All(c.ctx, dropped, func(ctx context.Context, info *resource.Info) (err error) {
+		var live *unstructured.Unstructured
+		if info.Name != "" {
+			live, err = c.release.Client.Get(ctx, refOf(info))
+		}
+		if live == nil || !c.owns(live) {
+			mu.Lock()
+			defer mu.Unlock()
+			spared = append(spared, info)
+		}
+		return err
+	})
+	return originals.Difference(spared), err
+}
+
+func (c *Client) owns(live *unstructured.Unstructured) bool {
+	annotations := live.GetAnnotations()
+	return annotations["meta.helm.sh/release-name"] == c.release.Name && annotations["meta.helm.sh/release-namespace"] == c.release.Namespace
+}
+
+// PutCRDs writes the objects of a chart's crds folder, and waits until their kinds are served. Unless
+// overwrite is set, those that exist are left as they are.
+func (c *Client) PutCRDs(objects []*unstructured.Unstructured, overwrite bool) error {
+	list, err := c.locate(objects, true)
+	if err != nil {
+		return err
+	}
+	return parallel.All(c.ctx, list, func(ctx context.Context, info *resource.Info) error {
+		_, err := c.Interface.Create(sdk.ResourceList{info}, sdk.ClientCreateOptionServerSideApply(overwrite, overwrite))
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		if ref := refOf(info); ref.Kind == "CustomResourceDefinition" {
+			return c.release.Client.AwaitEstablished(ctx, ref)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,100 @@
+// Package helmkube is the cluster as Helm's actions see it. It gives them what the SDK lacks: retries, an
+// end to every request, waits that say why they failed, and errors without values.
+package helmkube
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/chart/common"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/internal/signin"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// Release is one release's place in a cluster.
+type Release struct {
+	signin.Connection
+	Windows   retry.Windows
+	Namespace string
+	Name      string
+}
+
+// config makes requests that end with ctx, since Helm passes no context to most of its own.
+func (r Release) config(ctx context.Context) *rest.Config {
+	return &rest.Config{
+		Host: signin.Host, Transport: &transport{release: r, ctx: ctx}, QPS: -1, UserAgent: "Helm/cfnkube",
+		ContentConfig:             rest.ContentConfig{ContentType: runtime.ContentTypeJSON},
+		WarningHandlerWithContext: rest.NoWarnings{},
+	}
+}
+
+// Capabilities is what templates may ask about the cluster. An unavailable APIService is left out.
+func (r Release) Capabilities(ctx context.Context) (*common.Capabilities, error) {
+	client, err := discovery.NewDiscoveryClientForConfig(r.config(ctx))
+	if err != nil {
+		return nil, err
+	}
+	version, err := client.ServerVersion()
+	if err != nil {
+		return nil, fmt.Errorf("asking for the cluster's version: %w", err)
+	}
+	served, err := action.GetVersionSet(client)
+	return &common.Capabilities{
+		APIVersions: served, HelmVersion: common.DefaultCapabilities.HelmVersion,
+		KubeVersion: common.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor},
+	}, err
+}
+
+// CreateNamespace makes the release's namespace as Helm does, unless it is there.
+func (r Release) CreateNamespace(ctx context.Context) error {
+	// A role for one namespace may not create any, and need not.
+	namespaces := kube.Resource{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Namespace"), Plural: "namespaces"}
+	if live, _ := r.Client.Get(retry.Once(ctx), namespaces.Ref("", r.Namespace)); live != nil {
+		return nil
+	}
+	client, err := corev1client.NewForConfig(r.config(ctx))
+	if err != nil {
+		return err
+	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Namespace, Labels: map[string]string{"name": r.Namespace}}}
+	if _, err = client.Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: fieldManager}); apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+// Configure returns what one of Helm's actions runs on.
+func Configure(client *Client, store *Store, capabilities *common.Capabilities) *action.Configuration {
+	cfg := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
+	cfg.KubeClient, cfg.Releases, cfg.Capabilities, cfg.RESTClientGetter = client, store.storage, capabilities, getter{client.config}
+	return cfg
+}
+
+// getter serves the templates' lookup function.
+type getter struct{ config *rest.Config }
+
+func (g getter) ToRESTConfig() (*rest.Config, error) { return rest.CopyConfig(g.config), nil }
+
+func (g getter) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
+	client, err := discovery.NewDiscoveryClientForConfig(g.config)
+	return memory.NewMemCacheClient(client), err
+}
+
+func (g getter) ToRESTMapper() (meta.RESTMapper, error) {
+	client, err := g.ToDiscoveryClient()
+	return restmapper.NewDeferredDiscoveryRESTMapper(client), err
+}

@@ -1,0 +1,131 @@
+package helmkube
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	sdk "helm.sh/helm/v4/pkg/kube"
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/cli-runtime/pkg/resource"
+
+	"github.com/cfnkube/cfnkube/internal/parallel"
+	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// deleted is an object that has been deleted and may not be gone.
+type deleted struct {
+	ref  kube.Ref
+	last *unstructured.Unstructured
+}
+
+// Delete serves hooks, which carry no mark of their release.
+func (c *Client) Delete(list sdk.ResourceList, _ metav1.DeletionPropagation) (*sdk.Result, []error) {
+	if err := c.deleteAll(c.ctx, list, func(*unstructured.Unstructured) bool { return true }); err != nil {
+		return nil, []error{err}
+	}
+	c.hookDeleted = true
+	return &sdk.Result{Deleted: list}, nil
+}
+
+// Remove deletes the objects of some manifests, the newest first, kind by kind in Helm's order. It keeps
+// those that ask for it and those that are no longer the release's. One refusal does not spare the others.
+func (c *Client) Remove(manifests []string) error {
+	var all sdk.ResourceList
+	for _, manifest := range manifests {
+		objects, err := Parse(strings.NewReader(manifest))
+		if err != nil {
+			return err
+		}
+		list, err := c.locate(objects, false)
+		if err != nil {
+			return err
+		}
+		all = append(all, list.Difference(all)...)
+	}
+	stages := make([]sdk.ResourceList, len(releaseutil.UninstallOrder)+1)
+	for _, info := range all {
+		if annotations, _ := meta.NewAccessor().Annotations(info.Object); !kept(annotations) {
+			// Custom resources go first, while their controller is still there.
+			stage := slices.Index(releaseutil.UninstallOrder, info.Mapping.GroupVersionKind.Kind) + 1
+			stages[stage] = append(stages[stage], info)
+		}
+	}
+	ctx := c.ctx
+	var errs []error
+	for _, stage := range stages {
+		err := c.deleteAll(ctx, stage, func(live *unstructured.Unstructured) bool {
+			if !c.owns(live) {
+				c.Warn("left " + live.GetKind() + " " + live.GetName() + ", which is not marked as this release's")
+			}
+			return c.owns(live) && !kept(live.GetAnnotations())
+		})
+		if errs = append(errs, err); retry.Exhausted(err) {
+			ctx = retry.Once(ctx)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func kept(annotations map[string]string) bool {
+	return strings.EqualFold(strings.TrimSpace(annotations[sdk.ResourcePolicyAnno]), sdk.KeepPolicy)
+}
+
+func (c *Client) deleteAll(ctx context.Context, list sdk.ResourceList, may func(live *unstructured.Unstructured) bool) error {
+	client := c.release.Client
+	return parallel.All(ctx, list, func(ctx context.Context, info *resource.Info) error {
+		if info.Name == "" {
+			return nil // made with generateName, and not to be found again
+		}
+		ref := refOf(info)
+		live, err := client.Get(ctx, ref)
+		if err != nil {
+			return err
+		}
+		return client.Reconcile(ctx, ref, live, func(live *unstructured.Unstructured) error {
+			if live == nil || !may(live) {
+				return nil
+			}
+			if live.GetDeletionTimestamp() == nil {
+				if gone, err := client.Delete(ctx, ref, live); gone || err != nil {
+					return err
+				}
+			}
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.going = append(c.going, deleted{ref, live})
+			return nil
+		})
+	})
+}
+
+// AwaitGone waits for the objects deleted so far, and names those that are stuck.
+func (c *Client) AwaitGone(timeout time.Duration) error {
+	ctx, cancel := context.WithDeadline(c.ctx, c.end(timeout))
+	defer cancel()
+	going := c.going
+	c.going = nil
+	var stuck []deleted
+	_ = parallel.All(ctx, going, func(ctx context.Context, d deleted) error {
+		if c.release.Client.AwaitGone(ctx, d.ref, d.last) != nil {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			stuck = append(stuck, d)
+		}
+		return nil
+	})
+	// Those that the wait never came to may have gone, and only now can the rest be told apart.
+	return parallel.All(retry.Once(c.ctx), stuck, func(alive context.Context, d deleted) error {
+		live, err := c.release.Client.Get(alive, d.ref)
+		if err != nil || live == nil || live.GetUID() != d.last.GetUID() {
+			return err
+		}
+		return c.release.Client.AwaitGone(ctx, d.ref, live)
+	})
+}

@@ -1,0 +1,174 @@
+package helmkube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release"
+	"helm.sh/helm/v4/pkg/release/common"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	"helm.sh/helm/v4/pkg/storage"
+	"helm.sh/helm/v4/pkg/storage/driver"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+const (
+	// deadlineLabel is on a revision while a function works on it. The value names the revision too,
+	// since Helm copies labels from one revision to the next.
+	deadlineLabel  = "cfnkube.io/deadline"
+	deadlineFormat = "%d_%d"
+	// longestWork is Lambda's limit.
+	longestWork = 15 * time.Minute
+)
+
+// Store is a release's history, in the Secrets in which the helm program keeps it.
+type Store struct {
+	driver.Driver
+	// Creating, if set, sees each new revision before it is stored, and may refuse it.
+	Creating func(*releasev1.Release) error
+	// Created, if set, is called once it is stored.
+	Created func()
+	// Frozen, once set, refuses every write that Helm makes.
+	Frozen error
+
+	name     string
+	storage  *storage.Storage
+	deadline time.Time
+	open     *releasev1.Release // the revision that this store has left in progress
+}
+
+// NewStore returns a store that writes nothing after ctx's deadline, and says so on what it leaves in progress.
+func (r Release) NewStore(ctx context.Context, maxHistory int) (*Store, error) {
+	client, err := corev1client.NewForConfig(r.config(ctx))
+	if err != nil {
+		return nil, err
+	}
+	secrets := driver.NewSecrets(client.Secrets(r.Namespace))
+	secrets.SetLogger(slog.DiscardHandler)
+	s := &Store{Driver: secrets, name: r.Name, deadline: Deadline(ctx)}
+	s.storage = storage.Init(s)
+	s.storage.MaxHistory = maxHistory
+	return s, nil
+}
+
+// Deadline is a time, in whole seconds, by which all work under ctx has ended.
+func Deadline(ctx context.Context) time.Time {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(longestWork)
+	}
+	return deadline.Truncate(time.Second).Add(2 * time.Second).UTC()
+}
+
+// History returns the revisions, oldest first.
+func (s *Store) History() (history []*releasev1.Release, err error) {
+	all, err := s.storage.History(s.name)
+	if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
+		return nil, fmt.Errorf("reading its history: %w", err)
+	}
+	for _, one := range all {
+		if rel, ok := one.(*releasev1.Release); ok && rel.Info != nil {
+			history = append(history, rel)
+		}
+	}
+	slices.SortFunc(history, func(a, b *releasev1.Release) int { return a.Version - b.Version })
+	return history, nil
+}
+
+// InProgress reports whether a revision's status says that something is working on it.
+func InProgress(rel *releasev1.Release) bool {
+	return rel.Info.Status.IsPending() || rel.Info.Status == common.StatusUninstalling
+}
+
+// AbandonedAt is when a revision in progress is known to have nobody working on it.
+func AbandonedAt(rel *releasev1.Release) time.Time {
+	at := rel.Info.LastDeployed.Add(longestWork)
+	if rel.Info.Status == common.StatusUninstalling {
+		at = rel.Info.Deleted.Add(longestWork)
+	}
+	var revision int
+	var seconds int64
+	if _, err := fmt.Sscanf(rel.Labels[deadlineLabel], deadlineFormat, &revision, &seconds); err == nil && revision == rel.Version && seconds < at.Unix() {
+		return time.Unix(seconds, 0)
+	}
+	return at
+}
+
+// write stores a revision with the deadline on it for as long as it is in progress.
+func (s *Store) write(key string, one release.Releaser, store func(string, release.Releaser) error) error {
+	rel, ok := one.(*releasev1.Release)
+	if !ok || s.Frozen != nil {
+		return errors.Join(s.Frozen, errors.New("the revision was not stored"))
+	}
+	labels := map[string]string{}
+	maps.Copy(labels, rel.Labels)
+	if delete(labels, deadlineLabel); InProgress(rel) {
+		labels[deadlineLabel] = fmt.Sprintf(deadlineFormat, rel.Version, s.deadline.Unix())
+	}
+	rel.Labels = labels
+	err := store(key, rel)
+	switch {
+	case err != nil:
+	case InProgress(rel):
+		s.open = rel
+	case s.open != nil && s.open.Version == rel.Version:
+		s.open = nil
+	}
+	return err
+}
+
+// Create implements Helm's driver.
+func (s *Store) Create(key string, one release.Releaser) error {
+	if rel, ok := one.(*releasev1.Release); ok && s.Creating != nil {
+		if err := s.Creating(rel); err != nil {
+			return err
+		}
+	}
+	err := s.write(key, one, s.Driver.Create)
+	if err == nil && s.Created != nil {
+		s.Created()
+	}
+	return err
+}
+
+// Update implements Helm's driver.
+func (s *Store) Update(key string, one release.Releaser) error {
+	return s.write(key, one, s.Driver.Update)
+}
+
+// Delete implements Helm's driver. A revision that is gone is no error.
+func (s *Store) Delete(key string) (release.Releaser, error) {
+	if s.Frozen != nil {
+		return nil, s.Frozen
+	}
+	rel, err := s.Driver.Delete(key)
+	if errors.Is(err, driver.ErrReleaseNotFound) || apierrors.IsNotFound(err) {
+		return rel, nil
+	}
+	return rel, err
+}
+
+// Save stores a changed revision.
+func (s *Store) Save(rel *releasev1.Release) error { return s.storage.Update(rel) }
+
+// Close ends an action. Helm has several ways out that leave a revision pending, and ignores a
+// failure to store an install's success.
+func (s *Store) Close(outcome error) error {
+	rel := s.open
+	if s.open, s.Frozen = nil, nil; rel == nil || outcome == nil && rel.Info.Status == common.StatusUninstalled {
+		return outcome
+	}
+	if outcome != nil {
+		rel.SetStatus(common.StatusFailed, outcome.Error())
+	}
+	if err := s.Save(rel); err != nil && (outcome == nil || !apierrors.IsNotFound(err)) {
+		return errors.Join(outcome, fmt.Errorf("the outcome of revision %d could not be stored; the next event recovers it: %w", rel.Version, err))
+	}
+	return outcome
+}
