@@ -29,7 +29,7 @@ type deployment struct {
 	back   *wayBack // set if the properties are ones that return
 
 	pkg          *helmchart.Package
-	values       map[string]any
+	values       map[string]any // as Helm gets them; settled in run, once the chart is at hand
 	capabilities *chartcommon.Capabilities
 	claimed      bool
 	revision     *releasev1.Release // the one that this has stored, if any
@@ -49,7 +49,6 @@ func (d *deployment) run(ctx context.Context) (*releasev1.Release, error) {
 	if err != nil {
 		return nil, err
 	}
-	// From here on these are the chart's values.
 	d.values = d.new.values
 	if d.capabilities, err = r.Capabilities(ctx); err != nil {
 		return nil, err

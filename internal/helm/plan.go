@@ -12,6 +12,7 @@ import (
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/function"
+	"github.com/cfnkube/cfnkube/internal/helmkube"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
 
@@ -80,6 +81,10 @@ func (c *change) decide(ctx context.Context, rec record) (*releasev1.Release, er
 	if err := c.admit(&rec); err != nil {
 		return nil, err
 	}
+	if c.overtakenByHand() {
+		c.req.Info(time.Now(), "nothing to roll back, so left someone else's revision alone", "release", r.String())
+		return r.deployed(), r.save(ctx, rec)
+	}
 	if err := r.awaitIdle(ctx, rec); err != nil {
 		return nil, err
 	}
@@ -137,6 +142,15 @@ func (c *change) admit(rec *record) error {
 	}
 	rec.Stamp(c.actor)
 	return nil
+}
+
+// overtakenByHand recognises the rollback of an Update that only waited in vain for the helm program.
+// That program's revision has the labels of the one before it.
+func (c *change) overtakenByHand() bool {
+	running, last := c.release.deployed(), c.release.last()
+	return c.listedBefore && c.old.digest != c.new.digest && running != nil && running.Labels[propertiesLabel] == c.new.digest &&
+		last.Version == running.Version+1 && last.Labels[requestLabel] == running.Labels[requestLabel] &&
+		last.Info.Status.IsPending() && time.Now().Before(helmkube.AbandonedAt(last))
 }
 
 // replay answers a late copy of an event as it was answered before, and changes nothing.

@@ -40,9 +40,11 @@ func (r *release) hideValues(values map[string]any) {
 }
 
 var (
-	// location is a template's file and line, which stay readable although a value may spell part of them.
-	location = regexp.MustCompile(`[\w./-]+/templates/[\w./-]+(:\d+)*`)
-	request  = regexp.MustCompile(`([A-Z][a-z]+) "https://cluster\.invalid([^"?]*)[^"]*": `)
+	// names are a template's file and line, the chart, and the objects that a reason is about. They stay
+	// readable although a value, such as fullnameOverride, may spell part of them.
+	names = regexp.MustCompile(`[\w./-]+/templates/[\w./-]+(:\d+)*|^(installing|upgrading to) \S+ \S+: |; pod [a-z0-9.-]+: |` +
+		`[A-Z]\w+ [a-z0-9./:-]+(: creating| is not ready| has failed| is still being deleted(, held by the finalizers [^;]+)?)`)
+	request = regexp.MustCompile(`([A-Z][a-z]+) "https://cluster\.invalid([^"?]*)[^"]*": `)
 	// These messages quote a value of any length, or in a form of their own.
 	schemaValue   = regexp.MustCompile(`(?m)(at '[^']*': )'.*' (does not match pattern|is not valid)`)
 	mismatchValue = regexp.MustCompile(`(type mismatch on [^:]+): .*`)
@@ -57,7 +59,7 @@ func (r *release) clean(message string) string {
 	message = yamlValue.ReplaceAllString(message, "$1$2")
 	var cleaned strings.Builder
 	from := 0
-	for _, at := range location.FindAllStringIndex(message, -1) {
+	for _, at := range names.FindAllStringIndex(message, -1) {
 		if place := message[at[0]:at[1]]; !slices.ContainsFunc(r.secrets, func(s string) bool { return strings.Contains(s, place) }) {
 			cleaned.WriteString(r.secrets.Hide(message[from:at[0]]) + place)
 			from = at[1]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"strings"
 
 	sdk "helm.sh/helm/v4/pkg/kube"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
@@ -46,7 +47,7 @@ func flatten(objects []*unstructured.Unstructured, tree any) (_ []*unstructured.
 	obj := &unstructured.Unstructured{Object: fields}
 	switch items, isList := fields["items"].([]any); {
 	case tree == nil, obj.GetKind() == "List" && !isList:
-	case isList && obj.GetName() == "":
+	case isList && strings.HasSuffix(obj.GetKind(), "List"):
 		for _, item := range items {
 			if objects, err = flatten(objects, item); err != nil {
 				return nil, err

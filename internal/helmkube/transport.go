@@ -129,9 +129,12 @@ func (x *exchange) madeEarlier(ctx context.Context) (*http.Response, error) {
 	get.Method, get.URL = http.MethodGet, x.req.URL.JoinPath(sent.GetName())
 	get.URL.RawQuery = ""
 	resp, reply, err := x.send(ctx, get, nil)
-	var live unstructured.Unstructured
-	if err != nil || resp.StatusCode != http.StatusOK || json.Unmarshal(reply, &live.Object) != nil {
+	if err != nil {
 		return nil, err
+	}
+	var live unstructured.Unstructured
+	if resp.StatusCode != http.StatusOK || json.Unmarshal(reply, &live.Object) != nil {
+		return nil, retry.Fault(fmt.Errorf("reading %s %s after a lost reply: HTTP %d", sent.GetKind(), sent.GetName(), resp.StatusCode))
 	}
 	if !holds(live.GetLabels(), sent.GetLabels()) || !holds(live.GetAnnotations(), sent.GetAnnotations()) {
 		return nil, nil
