@@ -4,22 +4,43 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"net/http"
+	"regexp"
 	"time"
 )
 
 // PublicRegistry stands for ECR Public where a region is asked for.
 const PublicRegistry = "public"
 
-// RegistryAccepts reports whether ECR in a region has issued this login. A token is good in its own region only.
-func (s *Server) RegistryAccepts(region, username, password string) bool {
+var (
+	registryPath = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs|tags)/[^/]+$`)
+	pullActions  = map[string]string{"manifests": "ecr:BatchGetImage", "blobs": "ecr:GetDownloadUrlForLayer", "tags": "ecr:ListImages"}
+)
+
+// AdmitPull decides a request to a region's registry as ECR would, and records the call that IAM
+// would see. A token is good in its own region only.
+func (s *Server) AdmitPull(region string, r *http.Request) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return username == "AWS" && s.registryLogins[password] == region
+	username, password, _ := r.BasicAuth()
+	login, ok := s.registryLogins[password]
+	if !ok || username != "AWS" || login.region != region {
+		return false
+	}
+	m := registryPath.FindStringSubmatch(r.URL.Path)
+	if m == nil || region == PublicRegistry {
+		return true
+	}
+	return request{server: s, caller: login.caller}.authorize(pullActions[m[2]], "arn:aws:ecr:"+region+":"+Account+":repository/"+m[1]) == nil
 }
 
-func (s *Server) issueRegistryLogin(region string) map[string]any {
+type registryLogin struct {
+	region string
+	caller session
+}
+
+func (s *Server) issueRegistryLogin(region string, caller session) map[string]any {
 	password := rand.Text()
-	s.registryLogins[password] = region
+	s.registryLogins[password] = registryLogin{region, caller}
 	return map[string]any{
 		"authorizationToken": base64.StdEncoding.EncodeToString([]byte("AWS:" + password)),
 		"expiresAt":          time.Now().Add(12 * time.Hour).Unix(),
@@ -30,7 +51,7 @@ func (s *Server) getRegistryToken(r request) (any, *Error) {
 	if err := r.authorize("ecr:GetAuthorizationToken", "*"); err != nil {
 		return nil, err
 	}
-	data := s.issueRegistryLogin(r.region)
+	data := s.issueRegistryLogin(r.region, r.caller)
 	data["proxyEndpoint"] = "https://" + Account + ".dkr.ecr." + r.region + ".amazonaws.com"
 	return map[string]any{"authorizationData": []any{data}}, nil
 }
@@ -44,5 +65,5 @@ func (s *Server) getPublicRegistryToken(r request) (any, *Error) {
 			return nil, err
 		}
 	}
-	return map[string]any{"authorizationData": s.issueRegistryLogin(PublicRegistry)}, nil
+	return map[string]any{"authorizationData": s.issueRegistryLogin(PublicRegistry, r.caller)}, nil
 }

@@ -65,8 +65,8 @@ type Server struct {
 
 	buckets        map[string]bucket
 	secrets        []*secret
-	parameters     map[string][]Parameter // by ARN
-	registryLogins map[string]string      // the region of each password
+	parameters     map[string][]Parameter   // by ARN
+	registryLogins map[string]registryLogin // by password
 }
 
 // Start serves on a free port of loopback.
@@ -80,7 +80,7 @@ func Start() *Server {
 
 		buckets:        map[string]bucket{},
 		parameters:     map[string][]Parameter{},
-		registryLogins: map[string]string{},
+		registryLogins: map[string]registryLogin{},
 	}
 	s.mux.HandleFunc("POST /_authenticate/{controlPlane}", s.reviewToken)
 	s.mux.HandleFunc("PUT /_responses/", s.putResponse)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 )
 
@@ -36,16 +35,9 @@ func ControlPlane(ctx context.Context, progress io.Writer) (string, error) {
 		}
 		return filepath.Abs(dir)
 	}
-	for _, conda := range []string{"micromamba", "conda"} {
-		if _, err := exec.LookPath(conda); err != nil {
-			continue
-		}
-		dir, err := cached(ctx, "kubernetes-"+condaVersion+"-conda", func(dir string) error {
-			return run(ctx, progress, "Installing Kubernetes "+condaVersion+" and etcd from conda-forge, once", dir, nil,
-				conda, "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"), "--override-channels", "--channel", "conda-forge",
-				"kubernetes-server="+condaVersion, "etcd")
-		})
-		return filepath.Join(dir, "env", "bin"), err
+	bin, err := fromConda(ctx, progress, "kubernetes-"+condaVersion, "Kubernetes "+condaVersion+" and etcd", "kubernetes-server="+condaVersion, "etcd")
+	if !errors.Is(err, ErrNoConda) {
+		return bin, err
 	}
 	return cached(ctx, "kubernetes-"+sourceVersion+"-source", func(dir string) error { return build(ctx, progress, dir) })
 }

@@ -1,0 +1,33 @@
+package programs
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os/exec"
+	"path/filepath"
+)
+
+// ErrNoConda says that a program could be had only from conda-forge.
+var ErrNoConda = errors.New("neither micromamba nor conda is on PATH")
+
+// Helm returns the path of one version of the helm program, which only tests use.
+func Helm(ctx context.Context, progress io.Writer, version string) (string, error) {
+	bin, err := fromConda(ctx, progress, "helm-"+version, "Helm "+version, "kubernetes-helm="+version)
+	return filepath.Join(bin, "helm"), err
+}
+
+// fromConda returns the folder that holds the programs of some packages.
+func fromConda(ctx context.Context, progress io.Writer, name, what string, packages ...string) (string, error) {
+	for _, conda := range []string{"micromamba", "conda"} {
+		if _, err := exec.LookPath(conda); err != nil {
+			continue
+		}
+		dir, err := cached(ctx, name+"-conda", func(dir string) error {
+			args := []string{"create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"), "--override-channels", "--channel", "conda-forge"}
+			return run(ctx, progress, "Installing "+what+" from conda-forge, once", dir, nil, conda, append(args, packages...)...)
+		})
+		return filepath.Join(dir, "env", "bin"), err
+	}
+	return "", ErrNoConda
+}
