@@ -15,7 +15,7 @@ import (
 	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 )
 
-func watching(plural string) func(*http.Request) bool {
+func watchOf(plural string) func(*http.Request) bool {
 	return func(r *http.Request) bool {
 		return r.URL.Query().Has("watch") && strings.HasSuffix(r.URL.Path, "/"+plural)
 	}
@@ -36,7 +36,7 @@ func (c *cluster) endJob(succeeded bool) {
 
 func TestHelmWaitSucceeds(t *testing.T) {
 	w := newWorld(t)
-	w.when(watching("deployments"), func() {
+	w.when(watchOf("deployments"), func() {
 		w.edit(web, `{status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1,
 			conditions: [{type: Available, status: "True"}, {type: Progressing, status: "True", reason: NewReplicaSetAvailable}]}}`, "status")
 	})
@@ -75,7 +75,7 @@ func TestHelmFailedWaitSaysWhy(t *testing.T) {
 func TestHelmHooks(t *testing.T) {
 	w := newWorld(t)
 	r := w.valued(w.small(), "1", hookJob("pre-install"))
-	w.when(watching("jobs"), func() { w.endJob(false) })
+	w.when(watchOf("jobs"), func() { w.endJob(false) })
 	reason := w.send(w.event("Create", r, "")).Reason
 	require.Contains(t, reason, "Job "+w.name+"/migrate has failed")
 	require.Contains(t, reason, "BackoffLimitExceeded")
@@ -83,7 +83,7 @@ func TestHelmHooks(t *testing.T) {
 
 	// With rollback disabled no Delete comes, and the next Create must run the install hooks again.
 	failed := w.get(hookJob("x")).GetUID()
-	w.when(watching("jobs"), func() { w.endJob(true) })
+	w.when(watchOf("jobs"), func() { w.endJob(true) })
 	w.deploy(r)
 	require.NotEqual(t, failed, w.get(hookJob("x")).GetUID())
 	require.Equal(t, "1", w.value("app"))
@@ -131,7 +131,7 @@ func TestHelmKilledInMidUpgrade(t *testing.T) {
 	w.deploy(before)
 	update := w.event("Update", after, w.Answer("App").PhysicalResourceID)
 	update.OldResourceProperties = before.Properties
-	w.when(watching("deployments"), w.function.Close)
+	w.when(watchOf("deployments"), w.function.Close)
 	_, err := w.Provider.Send(t.Context(), update)
 	require.Error(t, err)
 	require.Equal(t, "1 deployed, 2 pending-upgrade", w.revisions())
@@ -159,7 +159,7 @@ func TestHelmSomeoneElsesPendingRevision(t *testing.T) {
 	require.Contains(t, w.refuse(with(w.valued(r, "3"), "ServiceTimeout", 4)), "revision 2 is pending-upgrade")
 	require.Equal(t, "1 deployed, 2 pending-upgrade", w.revisions())
 
-	w.when(watching("secrets"), func() { w.editRevision(2, map[string]any{"status": "failed"}) })
+	w.when(watchOf("secrets"), func() { w.editRevision(2, map[string]any{"status": "failed"}) })
 	w.deploy(w.valued(r, "3"))
 	require.NotContains(t, w.log(), "recovered an abandoned revision")
 	pendingFor(3, 16*time.Minute)

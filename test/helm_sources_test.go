@@ -124,9 +124,39 @@ func TestHelmFromECR(t *testing.T) {
 	w.serveHTTPS(w.chartRegistry(admitECR, "1.0.0", "2.0.0"))
 	w.deploy(with(w.chartFrom("oci://"+ecrHost+"/charts/small"), "Version", "1.0.0"))
 	require.Equal(t, "1.0.0", w.runningChart())
-	w.deploy(w.chartFrom("oci://public.ecr.aws/charts/small"))
-	require.Equal(t, "2.0.0", w.runningChart())
 	require.Contains(t, w.refuse(w.chartFrom("oci://"+lookAlikeHost+"/charts/small")), "401 Unauthorized")
+}
+
+func TestHelmFromECRPublic(t *testing.T) {
+	w := newWorld(t)
+	charts := w.chartRegistry(func(*http.Request) bool { return true }, "1.0.0", "2.0.0")
+	var lastToken atomic.Value
+	// Unlike private ECR it trades a login for a bearer token, and gives one to anybody.
+	w.serveHTTPS(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+		switch {
+		case r.URL.Path == "/token/":
+			_, _ = fmt.Fprintf(rw, `{"token": "signed-in-%t"}`, admitECR(r))
+		case ok:
+			lastToken.Store(token)
+			charts.ServeHTTP(rw, r)
+		default:
+			rw.Header().Set("WWW-Authenticate", `Bearer realm="https://public.ecr.aws/token/",service="public.ecr.aws",scope="aws"`)
+			rw.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	r := w.chartFrom("oci://public.ecr.aws/charts/small")
+	w.deploy(r)
+	require.Equal(t, []any{"2.0.0", "signed-in-true"}, []any{w.runningChart(), lastToken.Load()})
+
+	defer box.AWS.Fail(func(call localaws.Call) *localaws.Error {
+		if call.Action != "ecr-public:GetAuthorizationToken" {
+			return nil
+		}
+		return &localaws.Error{Status: http.StatusBadRequest, Code: "AccessDeniedException"}
+	})()
+	w.deploy(with(r, "Version", "1.0.0"))
+	require.Equal(t, []any{"1.0.0", "signed-in-false"}, []any{w.runningChart(), lastToken.Load()})
 }
 
 func TestHelmFromS3(t *testing.T) {

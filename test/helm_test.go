@@ -90,6 +90,21 @@ func TestHelmValues(t *testing.T) {
 	require.Equal(t, "[memory] true", w.value("probe"))
 }
 
+func TestHelmRendersAsHelmDoes(t *testing.T) {
+	w := newWorld(t)
+	w.create(configMap("existing", "found"))
+	r := w.chart(smallChart("1.0.0").plus("templates/probe.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: probe}, data: {v:
+  "{{ (lookup "v1" "ConfigMap" .Release.Namespace "existing").data.v }} {{ lookup "v1" "Secret" .Release.Namespace "none" | len }}
+  {{ .Release.IsUpgrade }} {{ semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version }} {{ .Capabilities.APIVersions.Has "batch/v1/Job" }}"}}`))
+	twice := deployment("unknownField: 1", "env: [{name: A, value: first}, {name: A, value: second}]")
+	w.deploy(w.valued(r, "1", twice))
+	require.Equal(t, "found 0 false true true", w.value("probe"))
+	require.Len(t, w.field(web, container("env")...), 2)
+	require.Contains(t, w.log(), "spec.unknownField")
+	w.deploy(r)
+	require.Equal(t, "found 0 true true true", w.value("probe"))
+}
+
 func TestHelmMistakesChangeNothing(t *testing.T) {
 	w := newWorld(t)
 	files := smallChart("1.0.0").plus(
@@ -185,6 +200,14 @@ func TestHelmAdoption(t *testing.T) {
 		w.destroy()
 		require.Equal(t, "gone", w.value("app"))
 	})
+	t.Run("and passes to the resource under a new name", func(t *testing.T) {
+		w, r := theirs(t)
+		w.Import(asCDKChart(r), cdkID)
+		w.deploy(named("Renamed", asCDKChart(r)))
+		require.Equal(t, "ours", w.value("app"))
+		w.destroy()
+		require.Equal(t, "gone", w.value("app"))
+	})
 	t.Run("a record that cannot be read protects the release", func(t *testing.T) {
 		w := newWorld(t)
 		w.deploy(w.small())
@@ -238,13 +261,15 @@ func corpusChart(t *testing.T, name string) chartFiles {
 	return files
 }
 
-// The charts get a cluster to themselves, since one has webhooks that fail closed.
+// The charts get a cluster to themselves, since one has webhooks that fail closed. Its discovery is partial.
 func TestHelmCorpus(t *testing.T) {
 	shared(t, "corpus/charts")
 	w := newWorld(t, setup{env: patient})
 	own, err := box.AddCluster(t.Context(), "charts")
 	require.NoError(t, err)
 	view := connect(t, own, w.name)
+	view.create(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.unavailable.example.com}, spec: {
+		group: unavailable.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: $NS, name: none}}}`)
 	for name, values := range map[string]string{
 		"podinfo":                      "replicaCount: %d",
 		"aws-load-balancer-controller": "{replicaCount: %d, clusterName: charts, enableServiceMutatorWebhook: false}",

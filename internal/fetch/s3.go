@@ -13,7 +13,7 @@ import (
 	"github.com/cfnkube/cfnkube/internal/awserr"
 )
 
-var bucketName = regexp.MustCompile(`^[\w.-]{3,255}$`)
+var bucketName = regexp.MustCompile(`^[\w.-]+$`)
 
 func newS3(cfg aws.Config) *s3.Client {
 	return s3.NewFromConfig(cfg, func(o *s3.Options) {

@@ -75,7 +75,7 @@ func (d *deployment) installs() bool {
 }
 
 // serverSide follows the last revision. An install applies on the client's side as Helm 3 does, since
-// charts in use have duplicate keys and stringData that an apply on the server refuses or never removes.
+// charts in use repeat environment variables and ports, which an apply on the server refuses.
 func (d *deployment) serverSide() bool {
 	return !d.installs() && d.release.last().ApplyMethod == string(releasev1.ApplyMethodServerSideApply)
 }

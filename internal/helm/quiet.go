@@ -48,6 +48,7 @@ var (
 	// These messages quote a value of any length, or in a form of their own.
 	schemaValue   = regexp.MustCompile(`(?m)(at '[^']*': )'.*' (does not match pattern|is not valid)`)
 	mismatchValue = regexp.MustCompile(`(type mismatch on [^:]+): .*`)
+	goValue       = regexp.MustCompile(`map\[[^\s:\]]+:.*\]`)
 	yamlValue     = regexp.MustCompile("(?m)(!!\\w+) `.*`|(invalid map key|unsupported map key).*")
 )
 
@@ -57,6 +58,7 @@ func (r *release) clean(message string) string {
 	message = schemaValue.ReplaceAllString(message, "${1}the value $2")
 	message = mismatchValue.ReplaceAllString(message, "$1: the values of a subchart must be a map")
 	message = yamlValue.ReplaceAllString(message, "$1$2")
+	message = goValue.ReplaceAllString(message, "[hidden]")
 	var cleaned strings.Builder
 	from := 0
 	for _, at := range names.FindAllStringIndex(message, -1) {

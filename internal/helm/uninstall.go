@@ -114,18 +114,21 @@ func (r *release) removeObjects(client *helmkube.Client) error {
 	if running := r.deployed(); running != nil {
 		manifests = append(manifests, running.Manifest)
 	}
-	if err := client.Remove(manifests); err != nil {
+	start, limit := time.Now(), time.Until(client.Until)
+	limit = min(limit, cmp.Or(r.props.timeout, limit))
+	lenient := r.req.CDKType() && !r.props.wait
+	if lenient {
+		limit = min(limit, cdkPatience, time.Until(client.Until)/2) // the post-delete hooks need time too
+	}
+	if err := client.Remove(manifests, limit/2); err != nil {
 		return err
 	}
-	limit := cmp.Or(r.props.timeout, time.Until(client.Until))
-	if !r.req.CDKType() || r.props.wait {
-		return client.AwaitGone(limit)
-	}
-	// The post-delete hooks need time too.
-	if err := client.AwaitGone(min(limit, cdkPatience, time.Until(client.Until)/2)); err != nil {
+	err := client.AwaitGone(limit - time.Since(start))
+	if err != nil && lenient {
 		r.warn("stopped waiting: " + err.Error())
+		return nil
 	}
-	return nil
+	return err
 }
 
 // skipFinishedHooks keeps a repeated Delete from running pre-delete hooks that have all succeeded.

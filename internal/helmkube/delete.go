@@ -34,9 +34,10 @@ func (c *Client) Delete(list sdk.ResourceList, _ metav1.DeletionPropagation) (*s
 	return &sdk.Result{Deleted: list}, nil
 }
 
-// Remove deletes the objects of some manifests, the newest first, kind by kind in Helm's order. It keeps
-// those that ask for it and those that are no longer the release's. One refusal does not spare the others.
-func (c *Client) Remove(manifests []string) error {
+// Remove deletes the objects of some manifests, kind by kind. It keeps those that ask for it and those that
+// are no longer the release's. One refusal does not spare the others. Custom resources get patience to be
+// finalized before the rest goes.
+func (c *Client) Remove(manifests []string, patience time.Duration) error {
 	var all sdk.ResourceList
 	for _, manifest := range manifests {
 		objects, err := Parse(strings.NewReader(manifest))
@@ -49,17 +50,16 @@ func (c *Client) Remove(manifests []string) error {
 		}
 		all = append(all, list.Difference(all)...)
 	}
-	stages := make([]sdk.ResourceList, len(releaseutil.UninstallOrder)+1)
+	stages := make([]sdk.ResourceList, len(releaseutil.UninstallOrder)+customStage+1)
 	for _, info := range all {
 		if annotations, _ := meta.NewAccessor().Annotations(info.Object); !kept(annotations) {
-			// Custom resources go first, while their controller is still there.
-			stage := slices.Index(releaseutil.UninstallOrder, info.Mapping.GroupVersionKind.Kind) + 1
+			stage := stageOf(info.Mapping.GroupVersionKind.Kind)
 			stages[stage] = append(stages[stage], info)
 		}
 	}
 	ctx := c.ctx
 	var errs []error
-	for _, stage := range stages {
+	for i, stage := range stages {
 		err := c.deleteAll(ctx, stage, func(live *unstructured.Unstructured) bool {
 			if !c.owns(live) {
 				c.Warn("left " + live.GetKind() + " " + live.GetName() + ", which is not marked as this release's")
@@ -69,8 +69,29 @@ func (c *Client) Remove(manifests []string) error {
 		if errs = append(errs, err); retry.Exhausted(err) {
 			ctx = retry.Once(ctx)
 		}
+		if i == customStage {
+			c.linger(patience)
+		}
 	}
 	return errors.Join(errs...)
+}
+
+const customStage = 1
+
+// stageOf follows Helm's order, except that custom resources go while their controller is still there,
+// and webhooks before them, since a broken release's would refuse.
+func stageOf(kind string) int {
+	if strings.HasSuffix(kind, "WebhookConfiguration") {
+		return 0
+	}
+	return customStage + 1 + slices.Index(releaseutil.UninstallOrder, kind)
+}
+
+// linger gives the objects deleted so far a while to go, and leaves the verdict to [Client.AwaitGone].
+func (c *Client) linger(patience time.Duration) {
+	ctx, cancel := context.WithDeadline(c.ctx, c.end(patience))
+	defer cancel()
+	_ = parallel.All(ctx, c.going, func(ctx context.Context, d deleted) error { return c.release.Client.AwaitGone(ctx, d.ref, d.last) })
 }
 
 func kept(annotations map[string]string) bool {

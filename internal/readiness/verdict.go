@@ -36,7 +36,7 @@ func Judge(live *unstructured.Unstructured) Verdict {
 	}
 	o, kind := read(live), live.GroupVersionKind().GroupKind().String()
 	switch {
-	case kind == "Job.batch" && o.is("Failed"):
+	case kind == "Job.batch" && (o.is("Failed") || o.is("FailureTarget")): // the second comes while its pods are ending
 		return Verdict{Failed, "the Job failed"}
 	case kind == "Job.batch" && o.is("Complete"):
 		return Verdict{State: Ready}
