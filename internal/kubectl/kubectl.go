@@ -1,0 +1,29 @@
+// Package kubectl wires every Kubernetes resource type, for the kubectl function and for the local tool.
+package kubectl
+
+import (
+	"maps"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/cfnkube/cfnkube/internal/fetch"
+	"github.com/cfnkube/cfnkube/internal/function"
+	"github.com/cfnkube/cfnkube/internal/helm"
+	"github.com/cfnkube/cfnkube/internal/helmchart"
+	"github.com/cfnkube/cfnkube/internal/manifest"
+	"github.com/cfnkube/cfnkube/internal/objectvalue"
+	"github.com/cfnkube/cfnkube/internal/patch"
+	"github.com/cfnkube/cfnkube/internal/secrets"
+	"github.com/cfnkube/cfnkube/internal/signin"
+)
+
+// Types returns the handlers, which share their connections to clusters.
+func Types(cfg aws.Config, settings function.Settings) function.Types {
+	clusters := signin.New(cfg, settings.Retry)
+	types := patch.Types(cfg, clusters, settings)
+	maps.Copy(types, objectvalue.Types(clusters, settings))
+	maps.Copy(types, manifest.Types(cfg, clusters, settings))
+	files, vault := fetch.New(cfg, settings.Retry), secrets.New(cfg, settings.Retry)
+	maps.Copy(types, helm.Types(clusters, helmchart.NewLoader(cfg, settings.Retry, files, vault), settings))
+	return types
+}
