@@ -2,6 +2,8 @@ module github.com/cfnkube/cfnkube
 
 go 1.26.8
 
+ignore ./cdk
+
 require (
 	github.com/Masterminds/semver/v3 v3.5.0
 	github.com/agnivade/levenshtein v1.2.2

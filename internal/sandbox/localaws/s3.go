@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Every sandbox has a bucket with one small chart in it, so that the sample events work offline.
@@ -56,8 +57,8 @@ func (s *Server) getObject(r request) (any, *Error) {
 	name, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	b, ok := s.buckets[name]
 	switch {
-	case r.Method != http.MethodGet || key == "":
-		return nil, errorf(http.StatusNotImplemented, "NotImplemented", "The sandbox serves only GetObject.")
+	case r.Method != http.MethodGet && r.Method != http.MethodHead || key == "":
+		return nil, errorf(http.StatusNotImplemented, "NotImplemented", "The sandbox serves only GetObject and HeadObject.")
 	case !ok:
 		return nil, errorf(http.StatusNotFound, "NoSuchBucket", "The specified bucket does not exist")
 	case b.region != r.region:
@@ -73,5 +74,6 @@ func (s *Server) getObject(r request) (any, *Error) {
 		return nil, errorf(http.StatusNotFound, "NoSuchKey", "The specified key does not exist.")
 	}
 	r.reply.Set("Content-Length", strconv.Itoa(len(data)))
+	r.reply.Set("Last-Modified", time.Now().UTC().Format(http.TimeFormat))
 	return data, nil
 }
