@@ -23,12 +23,26 @@ Parameters:
     Type: CommaDelimitedList
     Default: ""
   SecretArns:
-    Description: Secrets Manager secrets that the kubectl function may read, separated by commas; wildcards work. Left empty, none.
+    Description: Secrets Manager secrets that the kubectl and patch functions may read, separated by commas; wildcards work. Left empty, none.
     Type: CommaDelimitedList
+    Default: ""
+  ParameterArns:
+    Description: SSM parameters that the kubectl and patch functions may read, separated by commas; wildcards work. Left empty, none.
+    Type: CommaDelimitedList
+    Default: ""
+  AddonRoleArns:
+    Description: >-
+      Roles that the addon function may pass to an add-on, separated by commas; wildcards work.
+      Left empty, they are this account's roles under the path /cfnkube-addon/.
+    Type: CommaDelimitedList
+    Default: ""
+  AddonDefaultTags:
+    Description: Tags for every add-on, as team=platform,env=prod or as a JSON object.
+    Type: String
     Default: ""
   SubnetIds:
     Description: >-
-      Private subnets, for a cluster without a public endpoint. They need a route to EKS, STS and S3.
+      Private subnets, for a cluster without a public endpoint. They need a route to EKS, STS, S3 and Lambda.
       Left empty, the functions run outside any VPC.
     Type: CommaDelimitedList
     Default: ""
@@ -61,6 +75,10 @@ Parameters:
     MinValue: 0
     MaxValue: 900
     Default: 60
+  AlarmTopicArn:
+    Description: An SNS topic to tell when an event could not be answered. Left empty, the alarm only changes its state.
+    Type: String
+    Default: ""
   LogRetentionDays:
     Type: Number
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
@@ -72,6 +90,9 @@ Conditions:
   ListsClusters: !Not [!Equals [!Join ["", !Ref ClusterArns], ""]]
   ListsBuckets: !Not [!Equals [!Join ["", !Ref BucketNames], ""]]
   ListsSecrets: !Not [!Equals [!Join ["", !Ref SecretArns], ""]]
+  ListsParameters: !Not [!Equals [!Join ["", !Ref ParameterArns], ""]]
+  ListsAddonRoles: !Not [!Equals [!Join ["", !Ref AddonRoleArns], ""]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
 Globals:
   Function:
@@ -112,6 +133,29 @@ Resources:
             Action: eks:DescribeCluster
             Resource: !If [ListsClusters, !Ref ClusterArns, !Sub "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*"]
 
+  KubernetesPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What the cfnkube functions that sign in to a cluster need
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Resource: !If [ListsRoles, !Ref KubectlRoleArns, !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/cfnkube/*"]
+          - !If
+            - ListsSecrets
+            - Effect: Allow
+              Action: secretsmanager:GetSecretValue
+              Resource: !Ref SecretArns
+            - !Ref AWS::NoValue
+          - !If
+            - ListsParameters
+            - Effect: Allow
+              Action: ssm:GetParameter
+              Resource: !Ref ParameterArns
+            - !Ref AWS::NoValue
+
   KubectlFunctionRole:
     Type: AWS::IAM::Role
     Properties:
@@ -123,15 +167,13 @@ Resources:
             Action: sts:AssumeRole
       ManagedPolicyArns:
         - !Ref BasePolicy
+        - !Ref KubernetesPolicy
         - !If [InVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole", !Ref AWS::NoValue]
       Policies:
-        - PolicyName: kubectl
+        - PolicyName: charts-and-manifests
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Effect: Allow
-                Action: sts:AssumeRole
-                Resource: !If [ListsRoles, !Ref KubectlRoleArns, !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/cfnkube/*"]
               # Signing in to a registry cannot be limited to a resource.
               - Effect: Allow
                 Action: [ecr:GetAuthorizationToken, ecr-public:GetAuthorizationToken, sts:GetServiceBearerToken]
@@ -148,12 +190,6 @@ Resources:
                   Resource: !Split
                     - ","
                     - !Sub ["arn:*:s3:::${Names}/*", {Names: !Join ["/*,arn:*:s3:::", !Ref BucketNames]}]
-                - !Ref AWS::NoValue
-              - !If
-                - ListsSecrets
-                - Effect: Allow
-                  Action: secretsmanager:GetSecretValue
-                  Resource: !Ref SecretArns
                 - !Ref AWS::NoValue
 
   KubectlFunction:
@@ -172,6 +208,19 @@ Resources:
           SecurityGroupIds: !Ref SecurityGroupIds
         - !Ref AWS::NoValue
 
+  # Apart from the role, which the function's ARN depends on. It lets a wait outlast one invocation.
+  KubectlSelfInvokePolicy:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref KubectlFunctionRole
+      PolicyName: invoke-itself
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt KubectlFunction.Arn
+
   PatchFunctionRole:
     Type: AWS::IAM::Role
     Properties:
@@ -183,15 +232,8 @@ Resources:
             Action: sts:AssumeRole
       ManagedPolicyArns:
         - !Ref BasePolicy
+        - !Ref KubernetesPolicy
         - !If [InVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole", !Ref AWS::NoValue]
-      Policies:
-        - PolicyName: patch
-          PolicyDocument:
-            Version: "2012-10-17"
-            Statement:
-              - Effect: Allow
-                Action: sts:AssumeRole
-                Resource: !If [ListsRoles, !Ref KubectlRoleArns, !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/cfnkube/*"]
 
   PatchFunction:
     Type: AWS::Serverless::Function
@@ -208,6 +250,112 @@ Resources:
         - SubnetIds: !Ref SubnetIds
           SecurityGroupIds: !Ref SecurityGroupIds
         - !Ref AWS::NoValue
+
+  AddonFunctionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !Ref BasePolicy
+        - !If [InVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole", !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: addons
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # The catalogue cannot be limited to a resource.
+              - Effect: Allow
+                Action: [eks:DescribeAddonVersions, eks:DescribeAddonConfiguration]
+                Resource: "*"
+              - Effect: Allow
+                Action: [eks:CreateAddon, eks:CreatePodIdentityAssociation]
+                Resource: !If [ListsClusters, !Ref ClusterArns, !Sub "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*"]
+              - Effect: Allow
+                Action: [eks:DescribeAddon, eks:UpdateAddon, eks:DeleteAddon, eks:DescribeUpdate, eks:TagResource, eks:UntagResource]
+                Resource: !If
+                  - ListsClusters
+                  - !Split [",", !Join [":addon/", !Split [":cluster/", !Sub ["${Arns}/*", {Arns: !Join ["/*,", !Ref ClusterArns]}]]]]
+                  - !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:addon/*
+              - Effect: Allow
+                Action: [eks:DescribePodIdentityAssociation, eks:UpdatePodIdentityAssociation, eks:DeletePodIdentityAssociation]
+                Resource: !If
+                  - ListsClusters
+                  - !Split [",", !Join [":podidentityassociation/", !Split [":cluster/", !Sub ["${Arns}/*", {Arns: !Join ["/*,", !Ref ClusterArns]}]]]]
+                  - !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:podidentityassociation/*
+              - Effect: Allow
+                Action: [iam:PassRole, iam:GetRole]
+                Resource: !If [ListsAddonRoles, !Ref AddonRoleArns, !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/cfnkube-addon/*"]
+
+  AddonFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+      ContextPath: !Sub build/${Architecture}
+    Properties:
+      Description: cfnkube - EKS add-ons and cluster look-ups
+      CodeUri: .
+      MemorySize: 256
+      Role: !GetAtt AddonFunctionRole.Arn
+      Environment:
+        Variables:
+          CFNKUBE_DEFAULT_TAGS: !Ref AddonDefaultTags
+      VpcConfig: !If
+        - InVpc
+        - SubnetIds: !Ref SubnetIds
+          SecurityGroupIds: !Ref SecurityGroupIds
+        - !Ref AWS::NoValue
+
+  # Apart from the role, which the function's ARN depends on. It lets a wait outlast one invocation.
+  AddonSelfInvokePolicy:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref AddonFunctionRole
+      PolicyName: invoke-itself
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt AddonFunction.Arn
+
+  # CloudFormation invokes asynchronously, and a function fails such an invocation only if it could not
+  # answer. The metric Errors would also count each FAILED answer behind CDK's framework.
+  UnansweredAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        Lambda gave up on a CloudFormation event that cfnkube could not answer, so a stack is waiting for its
+        ServiceTimeout. See "A stack hangs" in cfnkube's docs/troubleshooting.md.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+      Metrics:
+        - {Id: dropped, Expression: SUM(METRICS()), Label: Unanswered events}
+        - Id: kubectl
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: AsyncEventsDropped, Dimensions: [{Name: FunctionName, Value: !Ref KubectlFunction}]}
+            Period: 60
+            Stat: Sum
+        - Id: patch
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: AsyncEventsDropped, Dimensions: [{Name: FunctionName, Value: !Ref PatchFunction}]}
+            Period: 60
+            Stat: Sum
+        - Id: addon
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: AsyncEventsDropped, Dimensions: [{Name: FunctionName, Value: !Ref AddonFunction}]}
+            Period: 60
+            Stat: Sum
 
 Outputs:
   KubectlServiceToken:
@@ -230,3 +378,13 @@ Outputs:
     Value: !GetAtt PatchFunctionRole.Arn
     Export:
       Name: !Sub ${AWS::StackName}-PatchHandlerRoleArn
+  AddonServiceToken:
+    Description: The ServiceToken for add-ons and cluster look-ups.
+    Value: !GetAtt AddonFunction.Arn
+    Export:
+      Name: !Sub ${AWS::StackName}-AddonServiceToken
+  AddonHandlerRoleArn:
+    Description: The role of the addon function.
+    Value: !GetAtt AddonFunctionRole.Arn
+    Export:
+      Name: !Sub ${AWS::StackName}-AddonHandlerRoleArn

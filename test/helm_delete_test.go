@@ -11,7 +11,7 @@ const heldByBalancer = `{apiVersion: v1, kind: ConfigMap, metadata: {name: held,
 func TestHelmDeleteNamesWhatIsStuck(t *testing.T) {
 	w := newWorld(t)
 	w.deploy(with(w.valued(w.small(), "1", heldByBalancer, hookJob("pre-delete")), "Timeout", "3s"))
-	w.when(watchOf("jobs"), func() { w.endJob(true) })
+	w.when(watchOf("jobs"), func() { w.endHook(true) })
 	reason := w.refuseDestroy()
 	require.Contains(t, reason, "ConfigMap "+w.name+"/held is still being deleted, held by the finalizers example.com/balancer")
 	require.Equal(t, "1 failed", w.revisions())

@@ -26,7 +26,7 @@ func hookJob(event string) string {
 		spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: busybox}]}}}}`
 }
 
-func (c *cluster) endJob(succeeded bool) {
+func (c *cluster) endHook(succeeded bool) {
 	status := `conditions: [{type: FailureTarget, status: "True", reason: BackoffLimitExceeded}, {type: Failed, status: "True", reason: BackoffLimitExceeded}]`
 	if succeeded {
 		status = `completionTime: "2026-01-01T00:00:01Z", conditions: [{type: SuccessCriteriaMet, status: "True"}, {type: Complete, status: "True"}]`
@@ -75,7 +75,7 @@ func TestHelmFailedWaitSaysWhy(t *testing.T) {
 func TestHelmHooks(t *testing.T) {
 	w := newWorld(t)
 	r := w.valued(w.small(), "1", hookJob("pre-install"))
-	w.when(watchOf("jobs"), func() { w.endJob(false) })
+	w.when(watchOf("jobs"), func() { w.endHook(false) })
 	reason := w.send(w.event("Create", r, "")).Reason
 	require.Contains(t, reason, "Job "+w.name+"/migrate has failed")
 	require.Contains(t, reason, "BackoffLimitExceeded")
@@ -83,7 +83,7 @@ func TestHelmHooks(t *testing.T) {
 
 	// With rollback disabled no Delete comes, and the next Create must run the install hooks again.
 	failed := w.get(hookJob("x")).GetUID()
-	w.when(watchOf("jobs"), func() { w.endJob(true) })
+	w.when(watchOf("jobs"), func() { w.endHook(true) })
 	w.deploy(r)
 	require.NotEqual(t, failed, w.get(hookJob("x")).GetUID())
 	require.Equal(t, "1", w.value("app"))

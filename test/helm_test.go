@@ -113,18 +113,18 @@ func TestHelmMistakesChangeNothing(t *testing.T) {
 		"templates/deployment.yaml", "# one\n# two\n{{ if .Values.fail }}{{ fail (print `no good: ` .Values.fail) }}{{ end }}")
 	good := with(w.chart(files), "Values", `{"v": "1"}`)
 	mistakes := map[string]cfn.Resource{
-		"small/templates/deployment.yaml:3":       with(good, "Values", `{"fail": "s3cr3t-word", "mode": "deployment", "table": "s3cr3t-word", "scalar": {"a": "s3cr3t"}}`),
-		"at '/pin': the value does not match":     with(good, "Values", `{"pin": "s3cr3t"}`),
-		"Values is neither JSON nor YAML: line 2": with(good, "Values", "a: s3cr3t\nb: c: d\n"),
-		"Values must be a map":                    with(good, "Values", `["s3cr3t"]`),
-		"NoSuchKey":                               with(good, "ChartAssetURL", "s3://sandbox/missing.zip"),
-		"Release must be up to 53":                with(good, "Release", "Not_A_Name"),
-		"Timeout must be":                         with(good, "Timeout", "soon"),
-		"(the nearest is SkipCrds)":               with(good, "SkipCRDs", true),
-		"cannot be given together with Chart":     with(good, "Chart", "small"),
-		"Repository is required":                  with(good, "ChartAssetURL", nil, "Chart", "small"),
-		"no such kind as Widget":                  w.valued(good, "1", widget("v1", "")),
-		"requires kubeVersion":                    w.chart(files.plus("Chart.yaml", `{apiVersion: v2, name: small, version: 1.0.0, kubeVersion: "<1.20"}`)),
+		"small/templates/deployment.yaml:3":   with(good, "Values", `{"fail": "s3cr3t-word", "mode": "deployment", "table": "s3cr3t-word", "scalar": {"a": "s3cr3t"}}`),
+		"at '/pin': the value does not match": with(good, "Values", `{"pin": "s3cr3t"}`),
+		"Values document 1, line 2: mapping":  with(good, "Values", "a: s3cr3t\nb: c: d\n"),
+		"Values must be a map":                with(good, "Values", `["s3cr3t"]`),
+		"NoSuchKey":                           with(good, "ChartAssetURL", "s3://sandbox/missing.zip"),
+		"Release must be up to 53":            with(good, "Release", "Not_A_Name"),
+		"Timeout must be":                     with(good, "Timeout", "soon"),
+		"(the nearest is SkipCrds)":           with(good, "SkipCRDs", true),
+		"cannot be given together with Chart": with(good, "Chart", "small"),
+		"Repository is required":              with(good, "ChartAssetURL", nil, "Chart", "small"),
+		"no such kind as Widget":              w.valued(good, "1", widget("v1", "")),
+		"requires kubeVersion":                w.chart(files.plus("Chart.yaml", `{apiVersion: v2, name: small, version: 1.0.0, kubeVersion: "<1.20"}`)),
 	}
 	seen := w.requests()
 	for want, r := range mistakes {

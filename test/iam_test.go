@@ -26,14 +26,46 @@ var iamCases = map[string]struct {
 	// unseen actions are allowed although the sandbox sees no call for them.
 	unseen []string
 }{
-	"kubectl": {role: "KubectlFunctionRole", optional: []string{"s3:GetObject", "secretsmanager:GetSecretValue"}, exercise: func(w *world) map[string]string {
+	"kubectl": {role: "KubectlFunctionRole", optional: []string{"s3:GetObject", "secretsmanager:GetSecretValue", "ssm:GetParameter"}, exercise: func(w *world) map[string]string {
 		w.serveHTTPS(w.chartRegistry(admitECR, "1.0.0"))
 		role, secret := w.role(sandbox.Admins), w.readerSecret()
-		w.deploy(with(w.small(), "RoleArn", role, "RepositorySecretArn", secret))
+		parameter, _ := box.AWS.PutParameter(localaws.Parameter{Name: "/" + w.name, Value: "value"})
+		w.deploy(with(w.valued(w.small(), "((ssm:/"+w.name+"))"), "RoleArn", role, "RepositorySecretArn", secret, "ResolveSecrets", true))
 		w.deploy(w.chartFrom("oci://" + ecrHost + "/charts/small"))
 		w.deploy(w.chartFrom("oci://public.ecr.aws/charts/small"))
 		w.destroy()
-		return map[string]string{"KubectlRoleArns": role, "BucketNames": "first," + localaws.Bucket + ",last", "SecretArns": secret}
+
+		w.function = w.start(brief)
+		w.Provider.Function = w.function
+		w.afterHop(func() { w.endJob("SuccessCriteriaMet", "Complete", "CompletionsReached") })
+		w.deploy(with(w.manifest(migration("v1")), "Wait", true, "Timeout", "2m"))
+		return map[string]string{
+			"KubectlRoleArns": role, "BucketNames": "first," + localaws.Bucket + ",last", "SecretArns": secret, "ParameterArns": parameter,
+			"KubectlFunction.Arn": w.function.ARN(),
+		}
+	}},
+	"patch": {role: "PatchFunctionRole", optional: []string{"secretsmanager:GetSecretValue", "ssm:GetParameter"}, exercise: func(w *world) map[string]string {
+		role := w.role(sandbox.Admins)
+		reference, secret := w.secret()
+		parameter, _ := box.AWS.PutParameter(localaws.Parameter{Name: "/" + w.name, Value: "value"})
+		w.create(configMap("a", "1"))
+		w.deploy(with(w.patch("cm/a", "", fmt.Sprintf(`{data: {v: "%s ((ssm:/%s))"}}`, reference, w.name), ""), "RoleArn", role, "ResolveSecrets", true))
+		return map[string]string{"KubectlRoleArns": role, "SecretArns": secret, "ParameterArns": parameter}
+	}},
+	"addon": {role: "AddonFunctionRole", unseen: []string{"iam:GetRole", "eks:UpdatePodIdentityAssociation"}, exercise: func(w *world) map[string]string { // EKS makes those for the caller
+		w.function = w.start(setup{function: "addon", timeout: brief.timeout})
+		w.Provider.Function = w.function
+		r := w.addon("vpc-cni", "PodIdentityAssociations", podIdentities("a", roleOne), "Tags", map[string]any{"a": "1"})
+		w.whenAddon("CreateAddon", localaws.Outcome{Fails: true, Issues: fieldConflict})
+		w.refuse(r)
+		w.whenAddon("CreateAddon", localaws.Outcome{Until: w.untilCalls(selfInvoke, 1)})
+		w.deploy(r)
+		w.deploy(with(r, "PodIdentityAssociations", podIdentities("a", roleTwo), "Tags", nil, "ConfigurationValues", "env: {WARM_IP_TARGET: '5'}", "AddonVersion", "latest"))
+		cluster := "arn:aws:eks:" + localaws.Region + ":" + localaws.Account + ":cluster/"
+		return map[string]string{
+			"AddonRoleArns": roleOne + "," + roleTwo, "ClusterArns": cluster + "first," + cluster + w.name + "," + cluster + "last",
+			"AddonFunction.Arn": w.function.ARN(),
+		}
 	}},
 }
 
@@ -58,6 +90,7 @@ func TestIAM(t *testing.T) {
 					require.NotContains(t, byDefault, action)
 				}
 				require.False(t, granted.allow(localaws.Call{Action: "s3:GetObject", Resource: "arn:aws:s3:::" + localaws.Bucket + "-other/chart.zip"}))
+				require.False(t, granted.allow(localaws.Call{Action: "eks:DeleteAddon", Resource: "arn:aws:eks:" + localaws.Region + ":" + localaws.Account + ":addon/other/coredns/1"}))
 			})
 		})
 	}
@@ -80,6 +113,7 @@ type samTemplate struct {
 	} `yaml:"Parameters"`
 	Conditions map[string]yaml.Node `yaml:"Conditions"`
 	Resources  map[string]struct {
+		Type       string    `yaml:"Type"`
 		Properties yaml.Node `yaml:"Properties"`
 	} `yaml:"Resources"`
 
@@ -103,6 +137,11 @@ func grantsOf(t *testing.T, role string, parameters map[string]string) grants {
 	policies := asList(member(propertiesOf(role), "Policies"))
 	for _, managed := range asList(member(propertiesOf(role), "ManagedPolicyArns")) {
 		policies = append(policies, propertiesOf(managed))
+	}
+	for name, resource := range tpl.Resources {
+		if resource.Type == "AWS::IAM::RolePolicy" && member(propertiesOf(name), "RoleName") == role {
+			policies = append(policies, propertiesOf(name))
+		}
 	}
 	found := grants{}
 	for _, policy := range policies {

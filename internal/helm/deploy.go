@@ -43,13 +43,15 @@ func (d *deployment) run(ctx context.Context) (*releasev1.Release, error) {
 	}
 	var err error
 	if d.pkg, err = d.charts.Load(ctx, source); err != nil {
-		return d.goBackWithoutChart(ctx, err)
+		return d.goBackFromHistory(ctx, err)
 	}
 	loaded, err := d.pkg.Chart()
 	if err != nil {
 		return nil, err
 	}
-	d.values = d.new.values
+	if d.values, err = d.valuesFor(ctx, loaded); err != nil {
+		return d.goBackFromHistory(ctx, err)
+	}
 	if d.capabilities, err = r.Capabilities(ctx); err != nil {
 		return nil, err
 	}

@@ -9,14 +9,15 @@ import (
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/function"
 	"github.com/cfnkube/cfnkube/internal/helmchart"
+	"github.com/cfnkube/cfnkube/internal/secretref"
 	"github.com/cfnkube/cfnkube/internal/signin"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
 
 // Types returns the type under both its names, and keeps Helm's own lines out of the log.
-func Types(clusters *signin.Clusters, charts *helmchart.Loader, settings function.Settings) function.Types {
+func Types(clusters *signin.Clusters, charts *helmchart.Loader, secrets *secretref.Resolver, settings function.Settings) function.Types {
 	silenceLibraries()
-	h := handler{clusters: clusters, charts: charts, settings: settings}
+	h := handler{clusters: clusters, charts: charts, secrets: secrets, settings: settings}
 	return function.Types{
 		"Custom::HelmChart":            h.handle,
 		"Custom::AWSCDK-EKS-HelmChart": h.handle,
@@ -26,6 +27,7 @@ func Types(clusters *signin.Clusters, charts *helmchart.Loader, settings functio
 type handler struct {
 	clusters *signin.Clusters
 	charts   *helmchart.Loader
+	secrets  *secretref.Resolver
 	settings function.Settings
 }
 

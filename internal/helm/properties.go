@@ -25,6 +25,7 @@ type properties struct {
 	namespace string
 	source    helmchart.Source
 	values    map[string]any
+	native    bool // the values' scalars are all strings
 
 	createNamespace bool
 	wait            bool
@@ -35,6 +36,7 @@ type properties struct {
 	maxHistory      int
 	adopt           bool
 	deleteAdopted   bool
+	resolveSecrets  bool
 
 	digest string
 }
@@ -49,7 +51,6 @@ func decode(req function.Request, raw json.RawMessage) (properties, error) {
 		name:            d.Required("Release"),
 		namespace:       cmp.Or(d.String("Namespace"), "default"),
 		source:          helmchart.DecodeSource(d),
-		values:          decodeValues(d),
 		createNamespace: d.Bool("CreateNamespace", false),
 		wait:            d.Bool("Wait", false),
 		atomic:          d.Bool("Atomic", false),
@@ -59,7 +60,9 @@ func decode(req function.Request, raw json.RawMessage) (properties, error) {
 		maxHistory:      d.Int("MaxHistory", 10, 0, 1000),
 		adopt:           d.Bool("Adopt", req.CDKType()),
 		deleteAdopted:   d.Bool("DeleteAdopted", false),
+		resolveSecrets:  d.Bool("ResolveSecrets", false),
 	}
+	p.decodeValues(d, !p.resolveSecrets && !req.CDKType())
 	if p.name != "" && chartutil.ValidateReleaseName(p.name) != nil {
 		p.name = ""
 		d.Problem("Release", "must be up to 53 lower-case letters, digits, hyphens and dots, with a letter or digit at each end")

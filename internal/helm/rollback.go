@@ -37,12 +37,12 @@ func (d *deployment) undo(ctx context.Context) error {
 	return errors.New("since Atomic is set, the function " + done)
 }
 
-// goBackWithoutChart serves a rollback whose chart can no longer be had, from the release's own history.
-func (d *deployment) goBackWithoutChart(ctx context.Context, cause error) (*releasev1.Release, error) {
+// goBackFromHistory serves a rollback whose chart or secrets can no longer be had.
+func (d *deployment) goBackFromHistory(ctx context.Context, cause error) (*releasev1.Release, error) {
 	if d.back == nil || !slices.ContainsFunc(d.release.life(), func(rel *releasev1.Release) bool { return rel.Version == d.back.Revision }) {
 		return nil, cause
 	}
-	d.release.warn(fmt.Sprintf("going back to revision %d without the chart: %v", d.back.Revision, cause))
+	d.release.warn(fmt.Sprintf("going back to revision %d as it is stored: %v", d.back.Revision, cause))
 	if err := d.rollBack(ctx, d.back.Revision, map[string]string{requestLabel: d.requestDigest(), propertiesLabel: d.new.digest}); err != nil {
 		return nil, errors.Join(cause, fmt.Errorf("rolling back to revision %d instead: %w", d.back.Revision, raced(err)))
 	}

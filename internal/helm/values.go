@@ -1,120 +1,94 @@
 package helm
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"regexp"
 	"strconv"
 	"strings"
 
+	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
 
 	"github.com/cfnkube/cfnkube/internal/props"
-	"github.com/cfnkube/cfnkube/internal/rawjson"
+	"github.com/cfnkube/cfnkube/internal/secretref"
+	"github.com/cfnkube/cfnkube/internal/yamltext"
 )
 
-// maxDepth is far beyond any chart's, and keeps Helm's recursive copies cheap.
-const maxDepth = 200
+const maxValuesDocuments = 100
 
-// decodeValues takes the text as it is, since space at either end can matter in YAML.
-func decodeValues(d *props.Decoder) map[string]any {
-	text, ok := rawjson.Text(d.Raw("Values"))
-	if !ok {
-		d.Problem("Values", "must be JSON or YAML text")
-		return nil
+func (p *properties) decodeValues(d *props.Decoder, refuseReferences bool) {
+	text, native := d.Content("Values")
+	if p.native = native != nil; p.native {
+		text = string(native)
 	}
-	values, err := parseValues(text)
-	if err != nil {
+	var err error
+	if p.values, err = parseValues(text); err != nil {
 		d.Problem("Values", "%v", err)
+	} else if refuseReferences && secretref.Within(p.values) {
+		d.Problem("Values", secretref.Unresolved)
 	}
-	return values
 }
 
 // parseValues reads a values file. Its error follows the property's name, and quotes none of the text.
 func parseValues(text string) (map[string]any, error) {
-	text = strings.TrimPrefix(text, "\ufeff")
-	if json.Valid([]byte(text)) { // not all JSON is YAML
-		return valuesOf([]byte(text))
+	documents, err := yamltext.ParseExact(text, maxValuesDocuments)
+	if err != nil {
+		return nil, err
 	}
 	values := map[string]any{}
-	if !strings.HasSuffix(text, "\n") {
-		text += "\n" // the reader can lose a long last line without one
-	}
-	documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text)))
-	for n := 1; ; n++ {
-		document, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			return values, nil
-		}
-		if err == nil {
-			document, err = yaml.YAMLToJSON(document)
-		}
-		if err != nil {
-			return nil, notYAML(err, n)
-		}
-		more, err := valuesOf(document)
-		if err != nil {
-			return nil, err
+	for _, document := range documents {
+		more, ok := withNumbers(document.Value).(map[string]any)
+		if !ok {
+			return nil, errors.New("must be a map of names to values")
 		}
 		values = loader.MergeMaps(values, more)
 	}
+	return values, nil
 }
 
-// syntaxError matches the parser's messages about a line, which are fixed phrases.
-var syntaxError = regexp.MustCompile(`^yaml: (line \d+: [^\n]*)$`)
-
-func notYAML(err error, document int) error {
-	where := ""
-	if m := syntaxError.FindStringSubmatch(err.Error()); m != nil {
-		where = ": " + m[1]
+// valuesFor gives what Helm gets. Secrets go in after types are restored, so that they stay text.
+func (d *deployment) valuesFor(ctx context.Context, loaded *chart.Chart) (map[string]any, error) {
+	values := d.new.values
+	if d.new.native {
+		values = withTypes(values, loaded)
 	}
-	if document > 1 {
-		where = fmt.Sprintf(" in document %d%s", document, where)
+	if d.new.native || d.new.resolveSecrets {
+		values = asFromFile(values)
 	}
-	return errors.New("is neither JSON nor YAML" + where)
-}
-
-func valuesOf(data []byte) (map[string]any, error) {
-	dec := json.NewDecoder(bytes.NewReader(data))
-	dec.UseNumber()
-	values := map[string]any{}
-	if dec.Decode(&values) != nil {
-		return nil, errors.New("must be a map of names to values")
+	if !d.new.resolveSecrets {
+		return values, nil
 	}
-	if values == nil {
-		return map[string]any{}, nil
-	}
-	_, err := withNumbers(values, maxDepth)
+	resolved, err := d.secrets.Resolve(ctx, values)
+	d.release.secrets = append(d.release.secrets, resolved...)
 	return values, err
 }
 
-func withNumbers(node any, levels int) (_ any, err error) {
-	if levels < 0 {
-		return nil, fmt.Errorf("is nested more than %d levels deep", maxDepth)
-	}
-	var failed error
+// asFromFile returns a copy whose numbers have the types that text would have given.
+func asFromFile(values map[string]any) (copied map[string]any) {
+	text, _ := json.Marshal(values)
+	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.UseNumber()
+	_ = dec.Decode(&copied)
+	withNumbers(copied)
+	return copied
+}
+
+func withNumbers(node any) any {
 	switch node := node.(type) {
 	case json.Number:
-		return number(node), nil
+		return number(node)
 	case map[string]any:
 		for key, value := range node {
-			node[key], err = withNumbers(value, levels-1)
-			failed = cmp.Or(failed, err)
+			node[key] = withNumbers(value)
 		}
 	case []any:
 		for i, value := range node {
-			node[i], err = withNumbers(value, levels-1)
-			failed = cmp.Or(failed, err)
+			node[i] = withNumbers(value)
 		}
 	}
-	return node, failed
+	return node
 }
 
 // number gives a float64, as Helm does and as templates expect, except for an integer that a template

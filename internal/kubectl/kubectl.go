@@ -13,6 +13,7 @@ import (
 	"github.com/cfnkube/cfnkube/internal/manifest"
 	"github.com/cfnkube/cfnkube/internal/objectvalue"
 	"github.com/cfnkube/cfnkube/internal/patch"
+	"github.com/cfnkube/cfnkube/internal/secretref"
 	"github.com/cfnkube/cfnkube/internal/secrets"
 	"github.com/cfnkube/cfnkube/internal/signin"
 )
@@ -24,6 +25,6 @@ func Types(cfg aws.Config, settings function.Settings) function.Types {
 	maps.Copy(types, objectvalue.Types(clusters, settings))
 	maps.Copy(types, manifest.Types(cfg, clusters, settings))
 	files, vault := fetch.New(cfg, settings.Retry), secrets.New(cfg, settings.Retry)
-	maps.Copy(types, helm.Types(clusters, helmchart.NewLoader(cfg, settings.Retry, files, vault), settings))
+	maps.Copy(types, helm.Types(clusters, helmchart.NewLoader(cfg, settings.Retry, files, vault), secretref.New(cfg, settings.Retry), settings))
 	return types
 }

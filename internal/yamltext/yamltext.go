@@ -3,6 +3,7 @@
 package yamltext
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ const MaxDepth = 200
 // ErrTooDeep is the error for a value past [MaxDepth].
 var ErrTooDeep = fmt.Errorf("is nested more than %d levels deep", MaxDepth)
 
-// Document is one document that is not empty. Integers in its value are int64.
+// Document is one document that is not empty.
 type Document struct {
 	Number, Line int
 	Value        any
@@ -35,8 +36,19 @@ func (d Document) problem(line int, what string) error {
 	return fmt.Errorf("document %d, line %d: %s", d.Number, d.Line+line-1, what)
 }
 
-// Parse reads every document, of which there may be up to most.
+// Parse reads every document, of which there may be up to most. Integers are int64, as in Kubernetes.
 func Parse(text string, most int) ([]Document, error) {
+	documents, err := ParseExact(text, most)
+	for i := range documents {
+		if utiljson.ConvertInterfaceNumbers(&documents[i].Value, 0) != nil {
+			return nil, fmt.Errorf("%s holds a number that is out of range", documents[i])
+		}
+	}
+	return documents, err
+}
+
+// ParseExact is [Parse] with each number as a [json.Number].
+func ParseExact(text string, most int) ([]Document, error) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	documents, err := split(text, most)
 	if err != nil {
@@ -116,28 +128,30 @@ func (d Document) parse() ([]any, error) {
 	if err != nil {
 		return nil, d.explain(err)
 	}
-	var value any
-	if utiljson.Unmarshal(text, &value) != nil {
-		return nil, fmt.Errorf("%s %w, or holds a number that is out of range", d, ErrTooDeep)
+	values, err := decodeAll(bytes.NewReader(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", d, ErrTooDeep)
 	}
-	return []any{value}, nil
+	return values, nil
 }
 
 func (d Document) looksLikeJSON() bool {
 	return strings.ContainsAny(strings.TrimSpace(d.text)[:1], "[{")
 }
 
-func (d Document) asJSON() (values []any, err error) {
+func (d Document) asJSON() ([]any, error) {
 	if !d.looksLikeJSON() {
 		return nil, errors.ErrUnsupported
 	}
-	for dec := json.NewDecoder(strings.NewReader(d.text)); ; {
-		dec.UseNumber()
+	return decodeAll(strings.NewReader(d.text))
+}
+
+func decodeAll(text io.Reader) (values []any, err error) {
+	dec := json.NewDecoder(text)
+	dec.UseNumber()
+	for {
 		var value any
-		if err = dec.Decode(&value); err == nil {
-			err = utiljson.ConvertInterfaceNumbers(&value, 0)
-		}
-		if errors.Is(err, io.EOF) {
+		if err = dec.Decode(&value); errors.Is(err, io.EOF) {
 			return values, nil
 		} else if err != nil {
 			return nil, err
