@@ -57,6 +57,8 @@ type FunctionOptions struct {
 	// Timeout is in whole seconds, and defaults to Lambda's limit of 15 minutes.
 	Timeout time.Duration
 	Env     []string
+	// Binary, if set, is run in place of the checkout's build.
+	Binary string
 }
 
 // Function is one execution environment: it stays warm, and serves one event at a time.
@@ -106,7 +108,7 @@ func (l *Lambda) StartFunction(ctx context.Context, name string, options Functio
 		fmt.Sprintf("AWS_LAMBDA_FUNCTION_TIMEOUT=%.0f", cmp.Or(options.Timeout, 15*time.Minute).Seconds()))
 	if err = os.Mkdir(f.TempDir(), 0o700); err == nil {
 		f.emulator, err = startProcess(dir, append(env, options.Env...), emulator, "--log-level", "error",
-			"--runtime-interface-emulator-address", address, "--runtime-api-address", runtimeAPI, binary)
+			"--runtime-interface-emulator-address", address, "--runtime-api-address", runtimeAPI, cmp.Or(options.Binary, binary))
 	}
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
