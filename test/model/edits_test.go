@@ -26,16 +26,19 @@ var edits = map[string]func(*author, int){
 	"remove":   func(a *author, i int) { a.next = slices.Delete(a.next, i, i+1) },
 }
 
-var editOdds = []string{"create", "update", "rename", "resize", "move", "retarget", "create", "update", "toggle", "remove"}
+var editOdds = []string{"resize", "move", "retarget", "rename", "update", "toggle", "create", "remove"}
 
 func (a *author) edit() string {
-	name, i := pick(a.t, "edit", editOdds), rapid.IntRange(0, max(0, len(a.next)-1)).Draw(a.t, "slot")
-	if len(a.next) == 0 || slices.Contains(a.edited, a.next[i].name) {
-		name = "create"
-	} else {
-		a.edited = append(a.edited, a.next[i].name)
+	unedited := slices.DeleteFunc(slices.Clone(a.next), func(s slot) bool { return slices.Contains(a.edited, s.name) })
+	if len(unedited) == 0 {
+		if len(a.next) < 3 {
+			a.create()
+		}
+		return "create"
 	}
-	edits[name](a, i)
+	name, chosen := pick(a.t, "edit", editOdds), pick(a.t, "slot", unedited).name
+	a.edited = append(a.edited, chosen)
+	edits[name](a, slices.IndexFunc(a.next, func(s slot) bool { return s.name == chosen }))
 	return name
 }
 

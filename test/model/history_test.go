@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -126,14 +127,17 @@ func (h *history) deploy() {
 	h.checkSettled()
 }
 
+var adoptionRemedy = regexp.MustCompile(`set (Adopt|Overwrite) to true`)
+
 func (h *history) refusedToAdopt(step cfn.Step) bool {
 	_, s := h.slotsOf(step.Event)
-	return !s.adopt && strings.Contains(step.Answer.Reason, "already exists") && slices.ContainsFunc(s.things(), func(th thing) bool { return h.fates[th] != own })
+	return !s.adopt && adoptionRemedy.MatchString(step.Answer.Reason) && slices.ContainsFunc(s.things(), func(th thing) bool { return h.fates[th] != own })
 }
 
 func (h *history) afterEvent(step cfn.Step) {
 	event, answer := step.Event, step.Answer
-	h.t.Logf("  %s %s %s: %s %s", event.RequestType, event.LogicalResourceID, event.PhysicalResourceID, answer.Status, answer.Reason)
+	cause, _, _ := strings.Cut(answer.Reason, "\n")
+	h.t.Logf("  %s of %s (%.8s): %s %s %s", event.RequestType, event.LogicalResourceID, event.RequestID, answer.Status, answer.PhysicalResourceID, cause)
 	h.tally["events"]++
 	h.mayFail = h.mayFail && answer.OK()
 	require.NotContains(h.t, answer.Reason, planted)
@@ -181,7 +185,7 @@ func (h *history) stillKnown(step cfn.Step, before view) bool {
 }
 
 func (h *history) redeliver(as string, step cfn.Step) {
-	h.t.Logf("    %s of the %s of %s (%s)", as, step.Event.RequestType, step.Event.LogicalResourceID, step.Event.RequestID)
+	h.t.Logf("    %s of the %s of %s (%.8s)", as, step.Event.RequestType, step.Event.LogicalResourceID, step.Event.RequestID)
 	h.tally[as]++
 	h.tally["events"]++
 	again, err := h.first.provider(h.framework).Send(context.Background(), step.Event)

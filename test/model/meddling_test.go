@@ -32,7 +32,7 @@ func (h *history) reachable(things []thing, recreate bool) []thing {
 }
 
 func (h *history) meddleBetween() {
-	what := pick(h.t, "meddling", []string{"nothing", "nothing", "edited", "re-created"})
+	what := pick(h.t, "meddling", []string{"nothing", "re-created", "edited", "nothing"})
 	things := h.reachable(slices.DeleteFunc(allThings(), func(th thing) bool { return h.inForce.valueOf(th) == "" }), what == "re-created")
 	if what == "nothing" || len(things) == 0 {
 		return
