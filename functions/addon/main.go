@@ -2,21 +2,8 @@
 package main
 
 import (
-	"maps"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
-
-	"github.com/cfnkube/cfnkube/internal/addon"
-	"github.com/cfnkube/cfnkube/internal/clusterinfo"
-	"github.com/cfnkube/cfnkube/internal/eksapi"
+	"github.com/cfnkube/cfnkube/internal/ekstypes"
 	"github.com/cfnkube/cfnkube/internal/function"
 )
 
-func main() {
-	function.Start(func(cfg aws.Config, settings function.Settings) function.Types {
-		clients := eksapi.New(cfg, settings.Retry)
-		types := addon.Types(clients, settings)
-		maps.Copy(types, clusterinfo.Types(clients))
-		return types
-	})
-}
+func main() { function.Start(ekstypes.Types) }

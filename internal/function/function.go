@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 
+	"github.com/cfnkube/cfnkube/internal/retry"
 	"github.com/cfnkube/cfnkube/internal/suggest"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
@@ -31,17 +32,27 @@ type Types map[string]Handler
 // misconfigured still starts, so that it can tell the stack why.
 func Start(wire func(aws.Config, Settings) Types) {
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stdout, nil)))
-	settings, settingsErr := loadSettings()
+	settings, settingsErr := loadSettings(retry.Default)
 	// The retry windows decide about repeats, not the SDK.
 	cfg, awsErr := config.LoadDefaultConfig(context.Background(), config.WithRetryer(func() aws.Retryer { return aws.NopRetryer{} }))
-	r := router{settings: settings, broken: errors.Join(settingsErr, awsErr)}
+	r := router{settings: settings, log: slog.Default(), broken: errors.Join(settingsErr, awsErr)}
 	if r.broken == nil {
 		r.types = wire(cfg, settings)
 	}
 	lambda.Start(cfnresponse.Function{Handler: r.handle, Mode: settings.Mode, Reinvoke: reinvoker(cfg, settings.Retry)})
 }
 
+// InProcess returns a function for the local tool to call directly. Of the function's variables, only
+// the retry windows count, and they default to these.
+func InProcess(wire func(aws.Config, Settings) Types, cfg aws.Config, windows retry.Windows, log *slog.Logger) (cfnresponse.Function, error) {
+	loaded, err := loadSettings(windows)
+	settings := Settings{Mode: cfnresponse.Direct, Retry: loaded.Retry}
+	r := router{types: wire(cfg, settings), settings: settings, log: log}
+	return cfnresponse.Function{Handler: r.handle, Mode: settings.Mode, Logger: slog.New(slog.DiscardHandler)}, err
+}
+
 type router struct {
+	log      *slog.Logger
 	types    Types
 	settings Settings
 	broken   error
@@ -49,7 +60,7 @@ type router struct {
 
 func (r router) handle(ctx context.Context, event cfnresponse.Event) (cfnresponse.Result, error) {
 	start := time.Now()
-	req := Request{Event: event, log: slog.With("stack", event.StackID, "logicalId", event.LogicalResourceID, "requestId", event.RequestID)}
+	req := Request{Event: event, log: r.log.With("stack", event.StackID, "logicalId", event.LogicalResourceID, "requestId", event.RequestID)}
 	result, err := r.dispatch(ctx, req)
 	if err == nil {
 		return result, nil

@@ -26,8 +26,8 @@ func (s Settings) IgnoresDeleteErrors(req Request) bool {
 }
 
 // loadSettings names every variable at fault, and keeps the defaults for those.
-func loadSettings() (Settings, error) {
-	s := Settings{Retry: retry.Default}
+func loadSettings(windows retry.Windows) (Settings, error) {
+	s := Settings{Retry: windows}
 	var errs []error
 	read := func(name, want string, parse func(string) bool) {
 		if text := strings.ToLower(strings.TrimSpace(os.Getenv(name))); text != "" && !parse(text) {

@@ -68,16 +68,17 @@ func (s *Sandbox) AddCluster(ctx context.Context, name string) (*Cluster, error)
 	}
 
 	_, port, _ := net.SplitHostPort(address)
-	apiServer, err := s.start("kube-apiserver",
-		"--etcd-servers=http://"+s.etcd, "--etcd-prefix=/"+filepath.Base(dir),
-		"--secure-port="+port, "--tls-cert-file="+file("tls.crt"), "--tls-private-key-file="+file("tls.key"),
+	apiServer, err := s.start("kube-apiserver", append([]string{
+		"--etcd-servers=http://" + s.etcd, "--etcd-prefix=/" + filepath.Base(dir),
+		"--secure-port=" + port, "--tls-cert-file=" + file("tls.crt"), "--tls-private-key-file=" + file("tls.key"),
 		// These keep Service addresses, and so calls to webhooks and APIServices, on loopback.
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.1.0.0/16",
 		"--service-account-issuer=https://sandbox.invalid",
-		"--service-account-key-file="+file("signing.key"), "--service-account-signing-key-file="+file("signing.key"),
-		"--authorization-mode=RBAC", "--token-auth-file="+file("tokens.csv"),
-		"--authentication-token-webhook-config-file="+file("webhook"), "--authentication-token-webhook-version=v1",
-		"--authentication-token-webhook-cache-ttl=0s", "--allow-privileged=true", "--profiling=false")
+		"--service-account-key-file=" + file("signing.key"), "--service-account-signing-key-file=" + file("signing.key"),
+		"--authorization-mode=RBAC", "--token-auth-file=" + file("tokens.csv"),
+		"--authentication-token-webhook-config-file=" + file("webhook"), "--authentication-token-webhook-version=v1",
+		"--authentication-token-webhook-cache-ttl=0s", "--allow-privileged=true", "--profiling=false",
+	}, s.flags...)...)
 	if err != nil {
 		return nil, err
 	}

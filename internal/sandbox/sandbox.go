@@ -36,14 +36,23 @@ type Sandbox struct {
 	dir  string
 	bin  string
 	etcd string
+	// flags are further ones for every API server.
+	flags []string
 
 	mu        sync.Mutex // guards processes
 	processes []*process
 }
 
 // Start starts a sandbox with one cluster, and tells progress about each slow step.
-func Start(ctx context.Context, progress io.Writer) (_ *Sandbox, err error) {
-	s := &Sandbox{AWS: localaws.Start()}
+func Start(ctx context.Context, progress io.Writer) (*Sandbox, error) { return start(ctx, progress) }
+
+// StartWithoutWebhooks starts a sandbox whose API servers store admission webhooks and never call them.
+func StartWithoutWebhooks(ctx context.Context, progress io.Writer) (*Sandbox, error) {
+	return start(ctx, progress, "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook")
+}
+
+func start(ctx context.Context, progress io.Writer, flags ...string) (_ *Sandbox, err error) {
+	s := &Sandbox{AWS: localaws.Start(), flags: flags}
 	defer func() {
 		if err != nil {
 			s.Close()

@@ -1,12 +1,14 @@
 package cfn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -21,7 +23,16 @@ type Resource struct {
 	Properties Properties
 	// Retain is DeletionPolicy and UpdateReplacePolicy Retain.
 	Retain bool
+	// DeletionPolicy and UpdateReplacePolicy set the two apart.
+	DeletionPolicy, UpdateReplacePolicy string
+	// StackID is set for a resource of a nested stack, which rolls back and is cleaned up with its root.
+	StackID string
+	// After lists the [Resource.Key] of all that it depends on, directly or not. Deploy sets it.
+	After []string
 }
+
+// Key tells a resource from all others of a stack and its nested stacks.
+func (r Resource) Key() string { return r.StackID + r.Name }
 
 // Step is one event and its answer.
 type Step struct {
@@ -41,14 +52,15 @@ func (f *Failure) Error() string {
 	return fmt.Sprintf("%s: %s of %s failed: %s", f.Status, f.Step.Event.RequestType, f.Step.Event.LogicalResourceID, f.Step.Answer.Reason)
 }
 
-// Stack is a stack whose resources each depend on the one before.
+// Stack is a stack of custom resources. Events for those that do not depend on each other run at once.
 type Stack struct {
 	ID       string
 	Provider Provider
-	// OnStep, if set, sees each step as it ends.
-	OnStep func(Step)
-	Steps  []Step
+	// OnStart and OnStep, if set, see each step as it begins and ends, one at a time.
+	OnStart, OnStep func(Step)
+	Steps           []Step
 
+	mu     sync.Mutex // guards Steps and a deployment's progress
 	exists bool
 	live   []instance
 }
@@ -66,6 +78,9 @@ func NewStack(name string, provider Provider) *Stack {
 
 // Import adds a resource that another provider made, as after a swap of the handler's code.
 func (s *Stack) Import(r Resource, physicalID string) {
+	for _, in := range s.live {
+		r.After = append(r.After, in.Key())
+	}
 	s.exists, s.live = true, append(s.live, instance{r, Answer{Status: "SUCCESS", PhysicalResourceID: physicalID}})
 }
 
@@ -75,52 +90,91 @@ func (s *Stack) Answer(name string) Answer {
 	return found.answer
 }
 
-func find(instances []instance, name string) (instance, bool) {
-	if i := slices.IndexFunc(instances, func(in instance) bool { return in.Name == name }); i >= 0 {
+func index(instances []instance, key string) int {
+	return slices.IndexFunc(instances, func(in instance) bool { return in.Key() == key })
+}
+
+func find(instances []instance, key string) (instance, bool) {
+	if i := index(instances, key); i >= 0 {
 		return instances[i], true
 	}
 	return instance{}, false
 }
 
-// Deploy creates or updates the stack, and rolls back if a resource fails. The error is then a [*Failure].
+// forward and backward call do for each instance in the order of creation and of deletion.
+func forward(instances []instance, do func(instance) error) error {
+	return InOrder(instances, func(in, other instance) bool { return slices.Contains(in.After, other.Key()) }, do)
+}
+
+func backward(instances []instance, do func(instance) error) error {
+	reversed := slices.Clone(instances)
+	slices.Reverse(reversed)
+	return InOrder(reversed, func(in, other instance) bool { return slices.Contains(other.After, in.Key()) }, do)
+}
+
+// Plan calls put for each resource of a template, once those that it depends on have been put. It may
+// do so concurrently. A [*Failure] of its own rolls the stack back as one from put does.
+type Plan func(put func(Resource) (Answer, error)) error
+
+// inTurn makes each resource depend on those before it.
+func inTurn(resources []Resource) Plan {
+	return func(put func(Resource) (Answer, error)) error {
+		var before []string
+		for _, r := range resources {
+			r.After, before = slices.Clone(before), append(before, r.Key())
+			if _, err := put(r); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// Deploy is [Stack.Run] for resources that each depend on the one before.
 func (s *Stack) Deploy(ctx context.Context, resources ...Resource) error {
-	d := deployment{stack: s, operation: "CREATE"}
+	return s.Run(ctx, inTurn(resources))
+}
+
+// DeployAndRollBack is [Stack.RunAndRollBack] for resources that each depend on the one before.
+func (s *Stack) DeployAndRollBack(ctx context.Context, resources ...Resource) error {
+	return s.RunAndRollBack(ctx, inTurn(resources))
+}
+
+// Run creates or updates the stack, and rolls back if a resource fails. The error is then a [*Failure].
+func (s *Stack) Run(ctx context.Context, plan Plan) error {
+	d := &deployment{stack: s, operation: "CREATE"}
 	if s.exists {
 		d.operation = "UPDATE"
 	}
-	for _, r := range resources {
-		if err := d.put(ctx, r); err != nil {
-			return d.rollBack(ctx, err)
-		}
+	if err := d.follow(ctx, plan); err != nil {
+		return d.rollBack(ctx, err)
 	}
 	return d.finish(ctx)
 }
 
-// DeployAndRollBack is a Deploy in which some other resource fails after all of these have succeeded.
-func (s *Stack) DeployAndRollBack(ctx context.Context, resources ...Resource) error {
-	d := deployment{stack: s, operation: "UPDATE"}
-	for _, r := range resources {
-		if err := d.put(ctx, r); err != nil {
-			return d.rollBack(ctx, err)
-		}
-	}
-	return d.rollBack(ctx, nil)
+// RunAndRollBack is an update in which some other resource fails after all of these have succeeded.
+func (s *Stack) RunAndRollBack(ctx context.Context, plan Plan) error {
+	d := &deployment{stack: s, operation: "UPDATE"}
+	return d.rollBack(ctx, d.follow(ctx, plan))
 }
 
 // Delete deletes the stack. After a failure it can be called again.
 func (s *Stack) Delete(ctx context.Context) error {
-	for len(s.live) > 0 {
-		if err := s.remove(ctx, "DELETE_IN_PROGRESS", s.live[len(s.live)-1]); err != nil {
-			return endingIn("DELETE_FAILED", err)
+	err := backward(s.live, func(in instance) error {
+		err := s.remove(ctx, "DELETE_IN_PROGRESS", in, in.DeletionPolicy)
+		if err == nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.live = slices.DeleteFunc(s.live, func(live instance) bool { return live.Key() == in.Key() })
 		}
-		s.live = s.live[:len(s.live)-1]
-	}
-	s.exists = false
-	return nil
+		return err
+	})
+	s.exists = s.exists && err != nil
+	return endingIn("DELETE_FAILED", err)
 }
 
-func (s *Stack) remove(ctx context.Context, phase string, in instance) error {
-	if in.Retain {
+func (s *Stack) remove(ctx context.Context, phase string, in instance, policy string) error {
+	if in.Retain || policy == "Retain" || policy == "RetainExceptOnCreate" && !strings.Contains(phase, "ROLLBACK") {
 		return nil
 	}
 	_, err := s.send(ctx, phase, "Delete", in.Resource, in.answer.PhysicalResourceID, nil)
@@ -131,14 +185,21 @@ func (s *Stack) remove(ctx context.Context, phase string, in instance) error {
 func (s *Stack) send(ctx context.Context, phase, requestType string, r Resource, physicalID string, old Properties) (Answer, error) {
 	start := time.Now()
 	event := Event{
-		RequestType: requestType, RequestID: uuid.NewString(), StackID: s.ID, ResourceType: r.Type, LogicalResourceID: r.Name,
+		RequestType: requestType, RequestID: uuid.NewString(), StackID: cmp.Or(r.StackID, s.ID), ResourceType: r.Type, LogicalResourceID: r.Name,
 		PhysicalResourceID: physicalID, ResourceProperties: r.Properties, OldResourceProperties: old,
 	}
+	s.mu.Lock()
+	if s.OnStart != nil {
+		s.OnStart(Step{Phase: phase, Event: event})
+	}
+	s.mu.Unlock()
 	answer, err := s.Provider.Send(ctx, event)
 	if err != nil {
 		return answer, err
 	}
 	step := Step{Phase: phase, Event: event, Answer: answer, Duration: time.Since(start)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.Steps = append(s.Steps, step); s.OnStep != nil {
 		s.OnStep(step)
 	}
@@ -159,22 +220,38 @@ func endingIn(status string, err error) error {
 type deployment struct {
 	stack     *Stack
 	operation string
-	next      []instance // every resource reached so far, the failed one included
+	next      []instance // every resource reached so far, the failed ones included
+	failure   error      // the first, after which no resource is begun
 }
 
-func (d *deployment) put(ctx context.Context, r Resource) (err error) {
-	old, exists := find(d.stack.live, r.Name)
+func (d *deployment) follow(ctx context.Context, plan Plan) error {
+	err := plan(func(r Resource) (Answer, error) {
+		d.stack.mu.Lock()
+		failure := d.failure
+		d.stack.mu.Unlock()
+		if failure != nil {
+			return Answer{}, failure
+		}
+		return d.put(ctx, r)
+	})
+	return cmp.Or(d.failure, err)
+}
+
+func (d *deployment) put(ctx context.Context, r Resource) (_ Answer, err error) {
+	old, exists := find(d.stack.live, r.Key())
 	in := instance{r, old.answer}
 	switch phase := d.operation + "_IN_PROGRESS"; {
 	case !exists:
 		in.answer, err = d.stack.send(ctx, phase, "Create", r, "", nil)
 	case old.Type != r.Type:
-		return fmt.Errorf("%s: CloudFormation does not allow a resource's type to change", r.Name)
+		return Answer{}, fmt.Errorf("%s: CloudFormation does not allow a resource's type to change", r.Name)
 	case !sameProperties(old, in):
 		in.answer, err = d.stack.send(ctx, phase, "Update", r, old.answer.PhysicalResourceID, old.Properties)
 	}
-	d.next = append(d.next, in)
-	return err
+	d.stack.mu.Lock()
+	defer d.stack.mu.Unlock()
+	d.next, d.failure = append(d.next, in), cmp.Or(d.failure, err)
+	return in.answer, err
 }
 
 func sameProperties(a, b instance) bool {
@@ -191,11 +268,21 @@ func (d *deployment) finish(ctx context.Context) error {
 // cleanUp deletes each instance that is not live. CloudFormation goes on after a failure here.
 func (d *deployment) cleanUp(ctx context.Context, phase string, instances []instance) error {
 	var errs []error
-	for _, in := range slices.Backward(instances) {
-		if live, ok := find(d.stack.live, in.Name); !ok || live.answer.PhysicalResourceID != in.answer.PhysicalResourceID {
-			errs = append(errs, d.stack.remove(ctx, phase, in))
+	_ = backward(instances, func(in instance) error {
+		live, ok := find(d.stack.live, in.Key())
+		if ok && live.answer.PhysicalResourceID == in.answer.PhysicalResourceID {
+			return nil
 		}
-	}
+		policy := in.DeletionPolicy
+		if ok {
+			policy = in.UpdateReplacePolicy
+		}
+		err := d.stack.remove(ctx, phase, in, policy)
+		d.stack.mu.Lock()
+		defer d.stack.mu.Unlock()
+		errs = append(errs, err)
+		return nil
+	})
 	return errors.Join(errs...)
 }
 
@@ -204,21 +291,24 @@ func (d *deployment) rollBack(ctx context.Context, cause error) error {
 		return cause
 	}
 	status := strings.TrimPrefix(d.operation+"_ROLLBACK", "CREATE_")
-	for _, in := range d.next {
-		i := slices.IndexFunc(d.stack.live, func(old instance) bool { return old.Name == in.Name })
+	before := slices.Clone(d.stack.live)
+	err := forward(d.next, func(in instance) error {
+		i := index(before, in.Key())
 		if i < 0 {
-			continue
+			return nil
 		}
-		old := &d.stack.live[i]
-		id := old.answer.PhysicalResourceID
-		if in.answer.PhysicalResourceID != id || sameProperties(*old, in) {
-			continue // a replacement is undone by deleting it
+		id := before[i].answer.PhysicalResourceID
+		if in.answer.PhysicalResourceID != id || sameProperties(before[i], in) {
+			return nil // a replacement is undone by deleting it
 		}
-		answer, err := d.stack.send(ctx, status+"_IN_PROGRESS", "Update", old.Resource, id, in.Properties)
-		if err != nil {
-			return endingIn(status+"_FAILED", err)
+		answer, err := d.stack.send(ctx, status+"_IN_PROGRESS", "Update", before[i].Resource, id, in.Properties)
+		if err == nil {
+			d.stack.live[i].answer = answer
 		}
-		old.answer = answer
+		return err
+	})
+	if err != nil {
+		return endingIn(status+"_FAILED", err)
 	}
 	phase := status + "_IN_PROGRESS"
 	if d.operation == "UPDATE" {

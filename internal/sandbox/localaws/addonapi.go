@@ -64,7 +64,7 @@ func (r request) apply(input addonInput, c *Cluster, in *installed) (Addon, *Err
 		a.Associations[wanted.ServiceAccount], passed = wanted.RoleArn, append(passed, wanted.RoleArn)
 	}
 	for _, role := range passed {
-		if !strings.Contains(role, "::"+Account+":role/") {
+		if !strings.Contains(role, "::"+Account+":role/") && r.server.standIns == nil {
 			return a, errorf(http.StatusForbidden, "AccessDeniedException", "Cross-account pass role is not allowed.")
 		}
 		if err := r.authorize("iam:PassRole", role); err != nil {
@@ -77,10 +77,10 @@ func (r request) apply(input addonInput, c *Cluster, in *installed) (Addon, *Err
 	if n := len(input.ClientRequestToken); n > 0 && (n < 33 || n > 126) {
 		return a, invalidParameter("The client request token parameter must be between 33 and 126 characters.")
 	}
-	if a.Version != in.Version && !offered(a.Name, a.Version, c.Version) {
+	if a.Version != in.Version && !r.server.addons.offered(a.Name, a.Version, c.Version) {
 		return a, invalidParameter("Addon version specified is not supported")
 	}
-	return a, checkConfiguration(a)
+	return a, r.server.addons.checkConfiguration(a)
 }
 
 func (s *Server) createAddon(r request) (any, *Error) {
@@ -104,7 +104,7 @@ func (s *Server) createAddon(r request) (any, *Error) {
 		return nil, inUse("Addon already exists.")
 	}
 	in := c.install(input.AddonName)
-	in.Name, input.AddonVersion = input.AddonName, cmp.Or(input.AddonVersion, defaultVersion(input.AddonName, c.Version), "none")
+	in.Name, input.AddonVersion = input.AddonName, cmp.Or(input.AddonVersion, s.addons.defaultVersion(input.AddonName, c.Version), "none")
 	a, err := r.apply(input, c, in)
 	if err == nil && len(input.Tags) > 0 {
 		err = cmp.Or(r.authorize("eks:TagResource", in.arn), checkTags(nil, input.Tags))

@@ -47,7 +47,10 @@ const (
 	agentSchema = `{"type": "object", "properties": {"nameOverride": {"type": "string", "pattern": "^(?!kube-)"}, "port": {"type": "integer"}}}`
 )
 
-var catalogue = map[string]listing{
+// catalogue has the add-ons on offer, by name.
+type catalogue map[string]listing
+
+var samples = catalogue{
 	"coredns": {[]release{
 		{"v1.12.1-eksbuild.2", "1.33* 1.34"}, {"v1.12.4-eksbuild.10", "1.34 1.35*"}, {"v1.9.3-eksbuild.22", "1.28*"},
 		{"v1.12.3-eksbuild.1", "1.33 1.34*"}, {"v1.12.4-eksbuild.9", "1.34 1.35"}, {"v1.13.1-eksbuild.1", "1.35"},
@@ -73,12 +76,12 @@ func cniReleases() (releases []release) {
 }
 
 // offered takes any version of Kubernetes if given none.
-func offered(name, version, kubernetes string) bool {
-	return slices.ContainsFunc(catalogue[name].versions, func(r release) bool { return r.version == version && strings.Contains(r.fits, kubernetes) })
+func (c catalogue) offered(name, version, kubernetes string) bool {
+	return slices.ContainsFunc(c[name].versions, func(r release) bool { return r.version == version && strings.Contains(r.fits, kubernetes) })
 }
 
-func defaultVersion(name, kubernetes string) string {
-	for _, r := range catalogue[name].versions {
+func (c catalogue) defaultVersion(name, kubernetes string) string {
+	for _, r := range c[name].versions {
 		if strings.Contains(r.fits, kubernetes+"*") {
 			return r.version
 		}
@@ -94,9 +97,9 @@ func describeAddonVersions(r request) (any, *Error) {
 	from, _ := strconv.Atoi(query.Get("nextToken"))
 	size, _ := strconv.Atoi(query.Get("maxResults"))
 	to, seen, addons := from+cmp.Or(size, 100), 0, []any{}
-	for _, name := range slices.Sorted(maps.Keys(catalogue)) {
+	for _, name := range slices.Sorted(maps.Keys(r.server.addons)) {
 		var versions []any
-		for _, release := range catalogue[name].versions {
+		for _, release := range r.server.addons[name].versions {
 			if name != cmp.Or(query.Get("addonName"), name) || !strings.Contains(release.fits, query.Get("kubernetesVersion")) {
 				continue
 			}
@@ -126,13 +129,13 @@ func describeAddonConfiguration(r request) (any, *Error) {
 		return nil, err
 	}
 	name, version := r.URL.Query().Get("addonName"), r.URL.Query().Get("addonVersion")
-	if !offered(name, version, "") {
+	if !r.server.addons.offered(name, version, "") {
 		return nil, invalidParameter("Addon version specified is not supported")
 	}
-	return map[string]string{"addonName": name, "addonVersion": version, "configurationSchema": catalogue[name].schema}, nil
+	return map[string]string{"addonName": name, "addonVersion": version, "configurationSchema": r.server.addons[name].schema}, nil
 }
 
-func checkConfiguration(a Addon) *Error {
+func (c catalogue) checkConfiguration(a Addon) *Error {
 	if a.Configuration == "" {
 		return nil
 	}
@@ -141,7 +144,7 @@ func checkConfiguration(a Addon) *Error {
 	err := yaml.Unmarshal([]byte(strings.ReplaceAll(a.Configuration, "\t", " ")), &values)
 	if err == nil {
 		// Go cannot look ahead, so the one such pattern is spelt another way.
-		schema, err = jsonschema.UnmarshalJSON(strings.NewReader(strings.Replace(catalogue[a.Name].schema, `"pattern": "^(?!kube-)"`, `"not": {"pattern": "^kube-"}`, 1)))
+		schema, err = jsonschema.UnmarshalJSON(strings.NewReader(strings.Replace(c[a.Name].schema, `"pattern": "^(?!kube-)"`, `"not": {"pattern": "^kube-"}`, 1)))
 	}
 	if compiler := jsonschema.NewCompiler(); err == nil {
 		if err = compiler.AddResource("urn:sandbox:schema", schema); err == nil {

@@ -66,7 +66,7 @@ func (s *Server) routeEKS() {
 
 func (s *Server) cluster(r request) (*Cluster, *Error) {
 	name := r.PathValue("cluster")
-	if c, ok := s.clusters[name]; ok && c.Region == r.region {
+	if c, ok := s.clusters[name]; ok && (c.Region == r.region || s.standIns != nil) {
 		return c, nil
 	}
 	return nil, errorf(http.StatusNotFound, "ResourceNotFoundException", "No cluster found for name: %s.", name)

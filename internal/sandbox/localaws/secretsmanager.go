@@ -69,6 +69,9 @@ func (s *Server) getSecretValue(r request) (any, *Error) {
 		return nil, err
 	}
 	found := s.secret(r.region, in.SecretID)
+	if found == nil && s.standIns != nil {
+		return map[string]any{"Name": in.SecretID, "VersionId": cmp.Or(in.VersionID, uuid.NewString()), "SecretString": s.standIns.Secret(in.SecretID)}, nil
+	}
 	if found == nil {
 		return nil, errorf(http.StatusBadRequest, "ResourceNotFoundException", "Secrets Manager can't find the specified secret.")
 	}

@@ -67,6 +67,8 @@ type Server struct {
 	secrets        []*secret
 	parameters     map[string][]Parameter   // by ARN
 	registryLogins map[string]registryLogin // by password
+	addons         catalogue
+	standIns       StandIns // nil unless it improvises
 }
 
 // Start serves on a free port of loopback.
@@ -81,6 +83,7 @@ func Start() *Server {
 		buckets:        map[string]bucket{},
 		parameters:     map[string][]Parameter{},
 		registryLogins: map[string]registryLogin{},
+		addons:         samples,
 	}
 	s.mux.HandleFunc("POST /_authenticate/{controlPlane}", s.reviewToken)
 	s.mux.HandleFunc("PUT /_responses/", s.putResponse)

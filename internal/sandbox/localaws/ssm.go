@@ -51,6 +51,9 @@ func (s *Server) getParameter(r request) (any, *Error) {
 	if err := r.decode(&in); err != nil {
 		return nil, err
 	}
+	if s.standIns != nil {
+		return map[string]any{"Parameter": map[string]any{"Name": in.Name, "Type": "String", "Value": s.standIns.Parameter(in.Name)}}, nil
+	}
 	m := parameterName.FindStringSubmatch(in.Name)
 	if m == nil || m[1] != "" && m[1] != r.region {
 		return nil, errorf(http.StatusBadRequest, "ValidationException", "Invalid parameter name, or an ARN of another region.")
