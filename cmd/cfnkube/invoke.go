@@ -3,15 +3,18 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/cfnkube/cfnkube/internal/sandbox"
+	"github.com/cfnkube/cfnkube/internal/template"
 )
+
+// maxEvent is Lambda's limit.
+const maxEvent = 6 << 20
 
 func invokeCommand() *cobra.Command {
 	return &cobra.Command{
@@ -63,7 +66,7 @@ func invoke(cmd *cobra.Command, name string, paths []string) (err error) {
 		fmt.Printf("%s\n", out)
 		var answer struct{ Status, Reason string }
 		if err := json.Unmarshal(out, &answer); err != nil || answer.Status != "SUCCESS" {
-			return fmt.Errorf("%s: %s: %s", paths[i], answer.Status, answer.Reason)
+			return fmt.Errorf("%s: %w: %s", paths[i], errFailed, answer.Reason)
 		}
 	}
 	return nil
@@ -71,27 +74,18 @@ func invoke(cmd *cobra.Command, name string, paths []string) (err error) {
 
 // readEvent drops the ResponseURL, so that an event copied from a real stack cannot answer it.
 func readEvent(path string) ([]byte, error) {
-	text, err := readText(path)
+	text, err := template.ReadText(path, maxEvent)
 	if err != nil {
 		return nil, err
 	}
 	var event map[string]json.RawMessage
 	if err := json.Unmarshal(text, &event); err != nil {
-		if syntax, ok := err.(*json.SyntaxError); ok { //nolint:errorlint // Unmarshal does not wrap it.
-			path = fmt.Sprintf("%s:%d", path, 1+bytes.Count(text[:syntax.Offset], []byte("\n")))
+		at := template.Position{File: path}
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			at.Line = 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
 		}
-		return nil, fmt.Errorf("%s: not a JSON event: %w", path, err)
+		return nil, at.Errorf("not a JSON event: %v", err)
 	}
 	delete(event, "ResponseURL")
 	return json.Marshal(event)
-}
-
-// readText reads a file as UTF-8, or as its byte-order mark says.
-func readText(path string) ([]byte, error) {
-	raw, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	return text, err
 }

@@ -1,29 +1,82 @@
-// Command cfnkube runs the functions on a laptop, against a real API server and a local AWS.
+// Command cfnkube rehearses stacks on a laptop, against a real API server and a local AWS.
 package main
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/cfnkube/cfnkube/internal/rehearsal"
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/sandbox/programs"
+	"github.com/cfnkube/cfnkube/internal/template"
 )
 
+// version is set by make dist. After go install it is the module's.
+var version string
+
+// The exit codes.
+const (
+	exitFailed      = 1
+	exitBadInput    = 2
+	exitBroken      = 3
+	exitInterrupted = 130
+)
+
+// errFailed is wrapped by the error for a FAILED answer outside a stack.
+var errFailed = errors.New("FAILED")
+
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// With SIGPIPE among them, a reader that has gone still lets the sandbox clean up.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	if info, ok := debug.ReadBuildInfo(); ok {
+		version = cmp.Or(version, info.Main.Version)
+	}
 	root := &cobra.Command{
-		Use:           "cfnkube",
-		Short:         "Run cfnkube's functions locally, against a real Kubernetes API server",
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Use:   "cfnkube",
+		Short: "Rehearse CloudFormation stacks for EKS on a real, local Kubernetes API server",
+		Long: `Rehearse CloudFormation stacks for EKS on a real, local Kubernetes API server.
+It never touches your AWS account or your current cluster.
+
+Exit codes: 0 success, 1 the stack failed, 2 a mistake in a template or the command line,
+3 the sandbox could not run, 130 interrupted.`,
+		Example: `  cfnkube try stack.yaml
+  cfnkube try deployed.yaml proposed.yaml
+  cfnkube rbac cdk.out --group deployers > rbac.yaml`,
+		Version: version, SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(sandboxCommand(), invokeCommand())
-	err := root.ExecuteContext(ctx)
+	out := newPrinter()
+	root.AddCommand(tryCommand(out), rbacCommand(out), sandboxCommand(), invokeCommand())
+	parsed := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !parsed {
+		err = rehearsal.Usage{Err: errors.Join(err, errors.New("see "+cmd.CommandPath()+" --help"))}
+	}
+	code := exitCode(ctx, err)
 	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "cfnkube:", err)
-		os.Exit(1)
+	if code != 0 {
+		out.failure(err, code)
 	}
+	os.Exit(code)
+}
+
+func exitCode(ctx context.Context, err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, new(*cfn.Failure)), errors.Is(err, errFailed):
+		return exitFailed
+	case ctx.Err() != nil:
+		return exitInterrupted
+	case errors.Is(err, programs.ErrNoFunction), errors.As(err, new(*template.Error)), errors.As(err, new(rehearsal.Usage)):
+		return exitBadInput
+	}
+	return exitBroken
 }

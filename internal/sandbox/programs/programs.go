@@ -33,6 +33,9 @@ func Emulator(ctx context.Context, progress io.Writer) (string, error) {
 	return filepath.Join(dir, "aws-lambda-rie"), err
 }
 
+// ErrNoFunction is wrapped by the error for a name that functions/ does not have.
+var ErrNoFunction = errors.New("there is no function")
+
 // Function builds functions/NAME from the checkout around the working directory.
 func Function(ctx context.Context, progress io.Writer, name string) (string, error) {
 	out, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
@@ -58,7 +61,7 @@ func Function(ctx context.Context, progress io.Writer, name string) (string, err
 		path := filepath.Join(dir, name)
 		return path, run(ctx, progress, "Building functions/"+name, root, nil, "go", "build", "-ldflags=-s -w", "-o", path, "./functions/"+name)
 	}
-	return "", fmt.Errorf("there is no function %q; the functions are %s", name, strings.Join(names, ", "))
+	return "", fmt.Errorf("%w %q; the functions are %s", ErrNoFunction, name, strings.Join(names, ", "))
 }
 
 // locked returns a path in the cache that no other process is using, such as another package's tests.

@@ -1,0 +1,197 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"golang.org/x/term"
+
+	"github.com/cfnkube/cfnkube/internal/rehearsal"
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/stage"
+)
+
+// The types of record that the tool adds to a rehearsal's.
+const (
+	kubeconfigRecord = "kubeconfig"
+	resultRecord     = "result"
+)
+
+// The colours, as parameters of the terminal's escape sequence.
+const (
+	bold   = "1"
+	faint  = "2"
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+)
+
+// printer writes records for people, or as JSON.
+type printer struct {
+	to    *os.File
+	json  bool
+	start time.Time
+	// first is the failure that set off the others.
+	first rehearsal.Record
+}
+
+func newPrinter() *printer { return &printer{to: os.Stdout, start: time.Now()} }
+
+func (p *printer) toStandardError() { p.to = os.Stderr }
+
+// harmless keeps a template's or a cluster's text from steering the terminal.
+func harmless(text string) string {
+	var safe strings.Builder
+	for _, char := range text {
+		if char == '\n' || unicode.IsGraphic(char) {
+			safe.WriteRune(char)
+		} else {
+			safe.WriteString(strings.Trim(strconv.QuoteRune(char), "'"))
+		}
+	}
+	return safe.String()
+}
+
+// line prints a label in a colour, and text beside it. Further lines of the text stay in its column.
+func (p *printer) line(indent int, colour, label, text string) {
+	const column = 22
+	label = harmless(label)
+	gap := strings.Repeat(" ", max(2, column-indent-len(label)))
+	if term.IsTerminal(int(p.to.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+		label = "\x1b[" + colour + "m" + label + "\x1b[0m"
+	}
+	text = strings.ReplaceAll(harmless(text), "\n", "\n"+strings.Repeat(" ", column))
+	_, _ = fmt.Fprintln(p.to, strings.Repeat(" ", indent)+label+gap+text)
+}
+
+func colourOf(status string) string {
+	switch {
+	case strings.HasSuffix(status, "FAILED"), strings.HasSuffix(status, "ROLLBACK_COMPLETE"):
+		return red
+	case strings.HasSuffix(status, "COMPLETE"):
+		return green
+	}
+	return faint
+}
+
+func (p *printer) encode(value any) {
+	encoder := json.NewEncoder(p.to)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // a reader that has gone ends the run by SIGPIPE
+}
+
+func (p *printer) record(r rehearsal.Record) {
+	if r.Reason != "" && p.first.Reason == "" {
+		p.first = r
+	}
+	if p.json {
+		p.encode(r)
+		return
+	}
+	switch r.Type {
+	case rehearsal.SkippedRecord:
+		p.line(0, faint, "skipped", r.Resource+" ("+r.ResourceType+")")
+	case rehearsal.StandInRecord:
+		p.line(0, faint, "stand-in", r.Name+" = "+r.Value)
+	case rehearsal.StackRecord:
+		p.line(0, bold+";"+colourOf(r.Status), r.Status, strings.TrimSuffix("stack "+r.Stack+" from "+r.Source, " from "))
+	case rehearsal.ResourceRecord:
+		text := r.Resource + " (" + r.ResourceType + ")"
+		if r.Reason != "" {
+			text = r.Resource + " at " + r.Source + "\n" + r.Reason
+		} else if strings.HasSuffix(r.Status, "COMPLETE") {
+			text = fmt.Sprintf("%s in %s", r.Resource, time.Duration(r.DurationMs)*time.Millisecond)
+		}
+		p.line(2, colourOf(r.Status), r.Status, text)
+	case rehearsal.ChangeRecord:
+		text := r.Object
+		for _, field := range r.Fields {
+			text += "\n  " + describe(field)
+		}
+		p.line(2, cmp.Or(map[string]string{"created": green, "changed": yellow}[r.Action], red), r.Action, text)
+	case rehearsal.OutputRecord:
+		p.line(2, bold, "output", r.Name+" = "+r.Value)
+	case rehearsal.NoteRecord:
+		p.line(2, faint, "sandbox", r.Message)
+	case rehearsal.WarningRecord:
+		p.line(2, yellow, "warning", r.Message)
+	case kubeconfigRecord:
+		p.line(0, bold, "kept", "cluster "+r.Name+", until Ctrl-C\nexport KUBECONFIG='"+strings.ReplaceAll(r.Value, "'", `'\''`)+"'")
+	}
+}
+
+func describe(field stage.Field) string {
+	before, _ := field.Old.(string)
+	after, _ := field.New.(string)
+	if strings.Contains(strings.TrimSpace(before), "\n") || strings.Contains(strings.TrimSpace(after), "\n") {
+		return field.Path + ":" + differingLines(before, after)
+	}
+	show := func(value any) string {
+		if value == nil {
+			return "(none)"
+		} else if value == stage.Masked {
+			return stage.Masked
+		}
+		var text strings.Builder
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(value) // it was decoded from JSON
+		return strings.TrimSpace(text.String())
+	}
+	return field.Path + ": " + show(field.Old) + " -> " + show(field.New)
+}
+
+// differingLines leaves out the lines with which both texts begin and end.
+func differingLines(before, after string) (text string) {
+	was, is := slices.Collect(strings.Lines(before)), slices.Collect(strings.Lines(after))
+	for len(was) > 0 && len(is) > 0 && was[0] == is[0] {
+		was, is = was[1:], is[1:]
+	}
+	for len(was) > 0 && len(is) > 0 && was[len(was)-1] == is[len(is)-1] {
+		was, is = was[:len(was)-1], is[:len(is)-1]
+	}
+	for _, line := range was {
+		text += "\n    - " + strings.TrimSuffix(line, "\n")
+	}
+	for _, line := range is {
+		text += "\n    + " + strings.TrimSuffix(line, "\n")
+	}
+	return text
+}
+
+// result ends the JSON records.
+type result struct {
+	Type       string `json:"type"`
+	ExitCode   int    `json:"exitCode"`
+	Message    string `json:"message,omitempty"`
+	DurationMs int64  `json:"durationMs"`
+}
+
+func (p *printer) success() {
+	if took := time.Since(p.start); p.json {
+		p.encode(result{Type: resultRecord, DurationMs: took.Milliseconds()})
+	} else {
+		_, _ = fmt.Fprintf(p.to, "Passed in %s.\n", took.Round(100*time.Millisecond))
+	}
+}
+
+func (p *printer) failure(err error, code int) {
+	message := err.Error()
+	if failure, ok := errors.AsType[*cfn.Failure](err); ok {
+		message = fmt.Sprintf("%s: %s %s, so the stack is %s: %s", p.first.Source, p.first.Resource, p.first.Status, failure.Status, p.first.Reason)
+	} else if code == exitInterrupted {
+		message = "interrupted"
+	}
+	if p.json {
+		p.encode(result{Type: resultRecord, ExitCode: code, Message: message, DurationMs: time.Since(p.start).Milliseconds()})
+	}
+	fmt.Fprintln(os.Stderr, "cfnkube:", harmless(message))
+}

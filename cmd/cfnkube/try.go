@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cfnkube/cfnkube/internal/rbac"
+	"github.com/cfnkube/cfnkube/internal/rehearsal"
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/stage"
+)
+
+type tryFlags struct {
+	*stackFlags
+	rbac string
+	keep bool
+}
+
+func tryCommand(out *printer) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "try TEMPLATE [NEXT_TEMPLATE...]",
+		Short: "Create a stack in the sandbox, update it to each next template, and delete it",
+		Long: `Creates a stack in the sandbox, updates it to each next template, and deletes it.
+
+A TEMPLATE is JSON or YAML, or a cdk.out folder. cfnkube's resource types and CDK's Kubernetes types go
+through the real handlers to a real API server. Other resources are skipped, and references to them
+get stand-ins. The first run downloads or builds the control plane.`,
+		Example: `  cfnkube try stack.yaml --parameter Replicas=3
+  cfnkube try deployed.yaml proposed.yaml          # shows what the update changes
+  cfnkube try cdk.out --set Database.Endpoint.Port=5432
+  cfnkube try stack.yaml --source App=./chart --keep
+  cfnkube try stack.yaml --rbac rbac.yaml`,
+	}
+	f := tryFlags{stackFlags: addStackFlags(cmd)}
+	cmd.Flags().StringVar(&f.rbac, "rbac", "", "run under the roles in this `FILE` alone, as the groups that it binds")
+	cmd.Flags().BoolVar(&f.keep, "keep", false, "do not delete the stack: print the kubeconfig, and keep the cluster up until Ctrl-C")
+	cmd.Flags().BoolVar(&out.json, "json", false, "print one JSON record a line")
+	_ = cmd.MarkFlagFilename("rbac", "yaml", "yml", "json") // the flag exists
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error { return try(cmd.Context(), out, f, paths) }
+	return cmd
+}
+
+func try(ctx context.Context, out *printer, f tryFlags, paths []string) error {
+	if err := f.load(paths); err != nil {
+		return err
+	}
+	if f.rbac != "" {
+		file, err := stage.ReadFile(f.rbac)
+		if err == nil {
+			f.Scene.Groups, err = rbac.Groups(f.rbac, file)
+		}
+		if err != nil {
+			return err
+		}
+		f.Scene.Setup = append(f.Scene.Setup, file)
+	}
+	f.Report = out.record
+	r, err := rehearsal.New(f.Options)
+	if err != nil {
+		return err
+	}
+	s, err := stage.Start(ctx, os.Stderr)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	if err := r.Begin(s); err != nil {
+		return err
+	}
+	err = r.DeployAll(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case f.keep && (err == nil || errors.As(err, new(*cfn.Failure))):
+		kubeconfigs := s.Kubeconfigs()
+		for _, cluster := range slices.Sorted(maps.Keys(kubeconfigs)) {
+			out.record(rehearsal.Record{Type: kubeconfigRecord, Name: cluster, Value: kubeconfigs[cluster]})
+		}
+		<-ctx.Done()
+	case err == nil:
+		if err = r.Delete(ctx); ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	if err == nil {
+		out.success()
+	}
+	return err
+}

@@ -1,0 +1,103 @@
+// Package rbac derives the least privilege that a stack needs from the requests that its handlers make.
+package rbac
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/cfnkube/cfnkube/internal/rehearsal"
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
+	"github.com/cfnkube/cfnkube/internal/stage"
+)
+
+func every(cfn.Properties) bool { return true }
+
+func replaces(p cfn.Properties) bool { return strings.EqualFold(fmt.Sprint(p["Replace"]), "true") }
+
+// Exercise takes a stack through all that its rules must allow: each version is deployed, updated and
+// rolled back, the update to the next one is rolled back too, and then the stack is deleted.
+func Exercise(ctx context.Context, r *rehearsal.Rehearsal) error {
+	return exercise(ctx, r, &recorder{}, true)
+}
+
+func exercise(ctx context.Context, r *rehearsal.Rehearsal, seen *recorder, rollBack bool) error {
+	for version := range r.Apps {
+		drills := []rehearsal.Drill{{}, {Touch: every, RollBack: rollBack}}
+		if version > 0 && rollBack {
+			drills = append([]rehearsal.Drill{{RollBack: true}}, drills...)
+		}
+		for _, drill := range drills {
+			if err := r.Deploy(ctx, version, drill); err != nil {
+				return err
+			}
+		}
+		if !rollBack {
+			continue
+		}
+		seen.replacing.Store(true)
+		err := r.Deploy(ctx, version, rehearsal.Drill{Touch: replaces, RollBack: true})
+		if seen.replacing.Store(false); err != nil {
+			return err
+		}
+	}
+	return r.Delete(ctx)
+}
+
+// Derive rehearses the stack twice, with different stand-ins and a different number of updates. A name
+// that only one run has, such as that of a Helm revision, cannot be known beforehand.
+func Derive(ctx context.Context, s *stage.Stage, options rehearsal.Options) (Policy, error) {
+	var runs [2]*recorder
+	for i := range runs {
+		seen, o := newRecorder(), options
+		runs[i], o.Twin, o.Scene.Observer = seen, i == 1, seen
+		o.Report = func(record rehearsal.Record) {
+			if record.Type == rehearsal.ResourceRecord && strings.HasSuffix(record.Status, "IN_PROGRESS") {
+				seen.forgetRefusals()
+			}
+			if options.Report != nil && (i == 0 || record.Reason != "") {
+				options.Report(record)
+			}
+		}
+		r, err := rehearsal.New(o)
+		if err == nil {
+			err = r.Begin(s)
+		}
+		if err == nil {
+			err = exercise(ctx, r, seen, i == 0)
+			err = errors.Join(err, r.Clear(ctx))
+		}
+		if err = errors.Join(err, seen.err); err != nil {
+			return nil, err
+		}
+	}
+
+	_, regionSet := options.Set["AWS::Region"]
+	known := [2]map[need]bool{runs[0].objects(), runs[1].objects()}
+	needs, grants := map[need]bool{}, map[need][]grant{}
+	for _, run := range runs {
+		loosen := func(n need) need {
+			n = run.place(n)
+			// The twin keeps the region, since a template's mappings may have no other.
+			if o := n.object(); !known[0][o] || !known[1][o] || !regionSet && strings.Contains(n.name, localaws.Region) {
+				n.name = ""
+			}
+			return n
+		}
+		for n := range run.needs {
+			needs[loosen(n)] = true
+		}
+		for n, handedOut := range run.grants {
+			grants[loosen(n)] = append(grants[loosen(n)], handedOut...)
+		}
+	}
+	held := newPolicy(needs)
+	for n, handedOut := range grants {
+		for _, g := range handedOut {
+			needs[n] = needs[n] || !held.covers(n.namespace, g)
+		}
+	}
+	return newPolicy(needs), nil
+}

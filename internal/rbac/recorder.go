@@ -1,0 +1,191 @@
+package rbac
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/cfnkube/cfnkube/internal/stage"
+)
+
+// need is one thing that the authorizer is asked. Without a name it is for any, and without a
+// namespace for the cluster. One for a path has only verb and url.
+type need struct{ verb, group, resource, namespace, name, url string }
+
+func (n need) with(verb string) need {
+	n.verb = verb
+	return n
+}
+
+func (n need) object() need { return n.with("") }
+
+func (n need) unnamed() need {
+	n.name = ""
+	return n
+}
+
+// recorder collects the needs of one rehearsal.
+type recorder struct {
+	// replacing says that only resources with Replace are being updated.
+	replacing atomic.Bool
+
+	mu    sync.Mutex // guards the rest
+	needs map[need]bool
+	// grants are the needs for bind and escalate, each of which falls away if its rules are held.
+	grants   map[need][]grant
+	created  map[string]bool // namespaces
+	refused  map[string]bool // by URI
+	insisted map[need]bool   // unnamed
+	public   map[need]bool   // whether everyone may read a path
+	err      error
+}
+
+func newRecorder() *recorder {
+	return &recorder{
+		needs: map[need]bool{}, grants: map[need][]grant{}, created: map[string]bool{},
+		refused: map[string]bool{}, insisted: map[need]bool{}, public: map[need]bool{},
+	}
+}
+
+func needOf(x stage.Exchange) need {
+	if !x.IsResourceRequest {
+		return need{verb: x.Verb, url: x.Path}
+	}
+	return need{verb: x.Verb, group: x.APIGroup, resource: path.Join(x.Resource, x.Subresource), namespace: x.Namespace, name: x.Name}
+}
+
+// Refuses tells a read that a handler needs from one that it can do without: only the first is sent again
+// after a 403. A watch is never needed, since every wait can poll.
+func (r *recorder) Refuses(x stage.Exchange) bool {
+	if !x.IsResourceRequest || x.Verb != "get" && x.Verb != "list" {
+		return x.Verb == "watch"
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	kind := needOf(x).unnamed()
+	r.insisted[kind] = r.insisted[kind] || r.refused[x.URI]
+	r.refused[x.URI] = true
+	return !r.insisted[kind]
+}
+
+// forgetRefusals keeps the same read in a later event from passing for a repeat.
+func (r *recorder) forgetRefusals() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.refused)
+}
+
+// neverReplaced are the resources to which Replace does not apply.
+var neverReplaced = []string{"namespaces", "customresourcedefinitions", "persistentvolumes", "persistentvolumeclaims"}
+
+func (r *recorder) Saw(ctx context.Context, x stage.Exchange) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	n := needOf(x)
+	if !x.IsResourceRequest && r.isPublic(ctx, x, n) {
+		return
+	}
+	if r.needs[n] = true; x.Object == nil || x.Verb == "delete" {
+		return
+	}
+	if x.Created && x.Verb != "create" { // an apply that creates is asked about twice
+		r.needs[n.with("create")] = true
+	}
+	if x.Created && !x.DryRun && n.resource == "namespaces" {
+		r.created[x.Object.GetName()] = true
+	}
+	r.foresee(x, n)
+	if x.APIGroup == rbacv1.GroupName {
+		r.sawGrant(ctx, x, n)
+	}
+}
+
+// foresee adds what only a change of content would show.
+func (r *recorder) foresee(x stage.Exchange, n need) {
+	// Helm sends no patch for an object that an upgrade leaves as it is.
+	if x.Created && x.Object.GetAnnotations()["meta.helm.sh/release-name"] != "" {
+		n.name = x.Object.GetName()
+		r.needs[n.with("patch")] = true
+	}
+	// Before it replaces an object, a handler has the new one validated by a plain create.
+	if r.replacing.Load() && !slices.Contains(neverReplaced, x.Resource) && x.Object.GetAnnotations()["cfnkube.io/claims"] != "" {
+		r.needs[n.with("create").unnamed()] = true
+	}
+}
+
+// isPublic asks whether anyone who has signed in may read a path, as with discovery.
+func (r *recorder) isPublic(ctx context.Context, x stage.Exchange, n need) bool {
+	if public, known := r.public[n]; known {
+		return public
+	}
+	reviews := schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1", Resource: "subjectaccessreviews"}
+	review, err := x.Admin.Resource(reviews).Create(ctx, &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": reviews.GroupVersion().String(), "kind": "SubjectAccessReview",
+		"spec": map[string]any{"groups": []any{"system:authenticated"}, "nonResourceAttributes": map[string]any{"verb": n.verb, "path": n.url}},
+	}}, metav1.CreateOptions{})
+	if r.err = cmp.Or(r.err, err); err == nil {
+		r.public[n], _, _ = unstructured.NestedBool(review.Object, "status", "allowed")
+	}
+	return r.public[n]
+}
+
+// grant is what a role hands out. If open is set, its rules do not say all of that.
+type grant struct {
+	rules []rbacv1.PolicyRule
+	open  bool
+}
+
+// sawGrant follows the API server's guard against escalation: writing a role or a binding takes either
+// all the permissions in it, or escalate or bind.
+func (r *recorder) sawGrant(ctx context.Context, x stage.Exchange, n need) {
+	var binding rbacv1.RoleBinding
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(x.Object.Object, &binding)
+	found, guard := x.Object, n.with("escalate")
+	if ref := binding.RoleRef; ref.Name != "" {
+		resource, namespace := "clusterroles", ""
+		if ref.Kind == "Role" {
+			resource, namespace = "roles", n.namespace
+		}
+		guard = need{verb: "bind", group: n.group, resource: resource, namespace: n.namespace, name: ref.Name}
+		found, err = x.Admin.Resource(rbacv1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	}
+	var role rbacv1.ClusterRole
+	missing := apierrors.IsNotFound(err)
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.Object, &role)
+	}
+	if !missing {
+		r.err = errors.Join(r.err, err)
+	}
+	r.grants[guard] = append(r.grants[guard], grant{rules: role.Rules, open: missing || role.AggregationRule != nil})
+}
+
+// place moves a need to the cluster if its namespace cannot hold a Role beforehand.
+func (r *recorder) place(n need) need {
+	if r.created[n.namespace] {
+		n.namespace = ""
+	}
+	return n
+}
+
+func (r *recorder) objects() map[need]bool {
+	objects := map[need]bool{}
+	for n := range r.needs {
+		objects[r.place(n).object()] = true
+	}
+	for n := range r.grants {
+		objects[r.place(n).object()] = true
+	}
+	return objects
+}

@@ -1,0 +1,128 @@
+package rehearsal
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/stage"
+)
+
+// Drill varies a deployment. The zero value is an ordinary one.
+type Drill struct {
+	// Touch picks resources that get an Update although they have not changed.
+	Touch func(cfn.Properties) bool
+	// RollBack has the update fail at its very end.
+	RollBack bool
+}
+
+// deployed is a root stack.
+type deployed struct {
+	*cfn.Stack
+	name   string
+	status string
+}
+
+// Deploy creates or updates the stacks of one version.
+func (r *Rehearsal) Deploy(ctx context.Context, version int, drill Drill) error {
+	for _, record := range r.preambles[version] {
+		r.once(record)
+	}
+	p := r.newPass(ctx, version)
+	p.touch = drill.Touch
+	for i, name := range r.names[version] {
+		stack, operation, run := r.stack(name), "CREATE", (*cfn.Stack).Run
+		var journal *stage.Journal
+		if stack.status != "" {
+			operation, journal = "UPDATE", r.stage.Journal()
+		}
+		if drill.RollBack {
+			run = (*cfn.Stack).RunAndRollBack
+		}
+		stack.status = operation + "_IN_PROGRESS"
+		r.report(Record{Type: StackRecord, Stack: name, Status: stack.status, Source: p.app.Stacks[i].Root.File})
+		p.operation = operation
+		err := run(stack.Stack, ctx, func(put func(cfn.Resource) (cfn.Answer, error)) error { return p.root(i, put) })
+		if drill.RollBack {
+			operation += "_ROLLBACK"
+		}
+		r.conclude(stack, operation, err)
+		if journal != nil && (err == nil || failed(err)) {
+			// After a rollback, these are what it did not restore.
+			err = errors.Join(err, r.reportChanges(ctx, name, journal))
+		}
+		if err != nil {
+			return err
+		}
+		for _, output := range p.shown {
+			r.report(output)
+		}
+	}
+	return nil
+}
+
+// Delete deletes every stack, the last first.
+func (r *Rehearsal) Delete(ctx context.Context) error {
+	for _, stack := range slices.Backward(r.stacks) {
+		r.enter(stack, "DELETE_IN_PROGRESS")
+		err := stack.Delete(ctx)
+		if r.conclude(stack, "DELETE", err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func failed(err error) bool { return errors.As(err, new(*cfn.Failure)) }
+
+func (r *Rehearsal) stack(name string) *deployed {
+	if i := slices.IndexFunc(r.stacks, func(d *deployed) bool { return d.name == name }); i >= 0 {
+		return r.stacks[i]
+	}
+	stack := &deployed{name: name, Stack: &cfn.Stack{ID: r.stackID(name), Provider: r.provider}}
+	stack.OnStart = func(step cfn.Step) {
+		r.enter(stack, step.Phase)
+		r.reportStep(step, "IN_PROGRESS")
+	}
+	stack.OnStep = func(step cfn.Step) {
+		r.reportStep(step, map[bool]string{true: "COMPLETE", false: "FAILED"}[step.Answer.OK()])
+	}
+	r.stacks = append(r.stacks, stack)
+	return stack
+}
+
+func (r *Rehearsal) enter(stack *deployed, status string) {
+	if stack.status != status {
+		stack.status = status
+		r.report(Record{Type: StackRecord, Stack: stack.name, Status: status})
+	}
+}
+
+func (r *Rehearsal) conclude(stack *deployed, operation string, err error) {
+	if failure, ok := errors.AsType[*cfn.Failure](err); ok {
+		r.enter(stack, failure.Status)
+	} else if err == nil {
+		r.enter(stack, operation+"_COMPLETE")
+	}
+}
+
+func (r *Rehearsal) reportStep(step cfn.Step, outcome string) {
+	event := step.Event
+	r.mu.Lock()
+	served := r.served[event.StackID+event.LogicalResourceID]
+	r.mu.Unlock()
+	r.report(Record{
+		Type: ResourceRecord, Stack: served.Stack, Resource: served.Path, ResourceType: event.ResourceType, Source: served.Position.String(),
+		Status: strings.ToUpper(event.RequestType) + "_" + outcome, Reason: step.Answer.Reason, DurationMs: step.Duration.Milliseconds(),
+	})
+}
+
+func (r *Rehearsal) reportChanges(ctx context.Context, stack string, journal *stage.Journal) error {
+	changes, err := journal.Changes(ctx)
+	for _, change := range changes {
+		r.report(Record{Type: ChangeRecord, Stack: stack, Object: change.Object, Action: change.Action, Fields: change.Fields})
+	}
+	return err
+}

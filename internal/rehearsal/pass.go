@@ -1,0 +1,262 @@
+package rehearsal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
+	"github.com/cfnkube/cfnkube/internal/template"
+)
+
+// maxNesting stops a template that nests itself.
+const maxNesting = 10
+
+// pass is one evaluation of an app. Without put it is a dry one, which takes one resource at a time.
+type pass struct {
+	*Rehearsal
+	ctx       context.Context
+	version   int
+	app       *template.App
+	operation string
+	touch     func(cfn.Properties) bool
+	put       func(cfn.Resource) (cfn.Answer, error)
+
+	preamble []Record // what a dry pass skips and makes up
+	shown    []Record // the outputs of the latest root stack
+	exports  sync.Map // of template.Value, by name and by stack and output
+}
+
+func (r *Rehearsal) newPass(ctx context.Context, version int) *pass {
+	return &pass{Rehearsal: r, ctx: ctx, version: version, app: r.Apps[version]}
+}
+
+func (r *Rehearsal) stackID(path string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stackIDs[path] == "" {
+		r.stackIDs[path] = fmt.Sprintf("arn:aws:cloudformation:%s:%s:stack/%s/%s", localaws.Region, localaws.Account, strings.ReplaceAll(path, "/", "-"), uuid.New())
+	}
+	return r.stackIDs[path]
+}
+
+// scope is one stack in a pass.
+type scope struct {
+	*pass
+	source template.Source // of the root stack
+	// stack is the root stack's name, and prefix the logical ids that lead from there, each with a slash.
+	stack, prefix string
+	// after are the keys of what the nested stack itself depends on.
+	after  []string
+	retain bool
+
+	bound    *template.Stack
+	outcomes sync.Map // of outcome, by logical id
+}
+
+// outcome is what a resource has left for those that refer to it.
+type outcome struct {
+	// attributes has Ref under "". If exact is not set, others may be made up.
+	attributes map[string]template.Value
+	exact      bool
+	// reach are the keys of the served resources that it is, holds or depends on.
+	reach []string
+}
+
+func (p *pass) root(i int, put func(cfn.Resource) (cfn.Answer, error)) error {
+	p.put, p.shown = put, nil
+	s := &scope{pass: p, source: p.app.Stacks[i], stack: p.names[p.version][i]}
+	given := map[string]template.Value{}
+	for _, values := range []map[string]string{s.source.Parameters, p.Parameters} {
+		for name, value := range values {
+			given[name] = template.Value{Data: value}
+		}
+	}
+	outputs, err := s.run(s.source.Root, given)
+	for _, name := range slices.Sorted(maps.Keys(outputs.attributes)) {
+		value, name := outputs.attributes[name], strings.TrimPrefix(name, "Outputs.")
+		p.exports.Store([2]string{cmp.Or(s.source.Name, s.stack), name}, value)
+		p.shown = append(p.shown, Record{Type: OutputRecord, Stack: s.stack, Name: name, Value: fmt.Sprint(value.Data)})
+	}
+	return err
+}
+
+func (s *scope) dry() bool { return s.put == nil }
+
+// run plays a stack's resources, and returns its outputs as the attributes of a nested stack.
+func (s *scope) run(root *template.Node, given map[string]template.Value) (result outcome, err error) {
+	if s.bound, err = template.Bind(root, given, s); err != nil {
+		return result, err
+	}
+	s.hide(s.bound.Hidden...)
+	s.mention(s.bound.StandIns)
+	needs := func(r, earlier *template.Resource) bool { return s.dry() || slices.Contains(r.Needs, earlier) }
+	err = cfn.InOrder(s.bound.Resources, needs, func(r *template.Resource) error {
+		var done []string
+		for _, needed := range r.Needs {
+			done = append(done, needed.Name)
+		}
+		out, err := s.play(r, s.reach(done))
+		s.outcomes.Store(r.Name, out)
+		return s.failure(r.Name, r.Type, err)
+	})
+	if err != nil {
+		return result, err
+	}
+	var all []string
+	for _, r := range s.bound.Resources {
+		all = append(all, r.Name)
+	}
+	result = outcome{attributes: map[string]template.Value{}, exact: true, reach: s.reach(all)}
+	for _, output := range s.bound.Outputs {
+		value, valueErr := s.evaluate(output.Value)
+		name, nameErr := s.evaluate(output.Export)
+		if err := cmp.Or(valueErr, nameErr); err != nil {
+			return outcome{}, s.failure("Outputs."+output.Name, "", err)
+		}
+		if result.attributes["Outputs."+output.Name] = value; name.Data != nil {
+			s.exports.Store(fmt.Sprint(name.Data), value)
+		}
+	}
+	return result, nil
+}
+
+func (s *scope) outcome(name string) outcome {
+	stored, _ := s.outcomes.Load(name)
+	out, _ := stored.(outcome)
+	return out
+}
+
+func (s *scope) reach(names []string) []string {
+	keys := slices.Clone(s.after)
+	for _, name := range names {
+		keys = append(keys, s.outcome(name).reach...)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// evaluate passes over a mistake that may come only from a value which the dry pass cannot know.
+func (s *scope) evaluate(n *template.Node) (template.Value, error) {
+	value, err := s.bound.Evaluate(n)
+	if err != nil && slices.Contains(value.StandIns, pending) {
+		return template.Value{Data: "pending", StandIns: value.StandIns}, nil
+	}
+	return value, err
+}
+
+// failure turns a mistake that shows only now into the failure of a resource, as CloudFormation does.
+func (s *scope) failure(name, resourceType string, err error) error {
+	mistake, ok := errors.AsType[*template.Error](err)
+	if !ok || s.dry() {
+		return err
+	}
+	s.report(Record{
+		Type: ResourceRecord, Stack: s.stack, Resource: s.prefix + name, ResourceType: resourceType,
+		Status: s.operation + "_FAILED", Reason: mistake.Cause, Source: mistake.Position.String(),
+	})
+	return &cfn.Failure{Step: cfn.Step{Event: cfn.Event{RequestType: s.operation, LogicalResourceID: name}, Answer: cfn.Answer{Reason: mistake.Cause}}}
+}
+
+func (s *scope) play(r *template.Resource, after []string) (outcome, error) {
+	_, valueGiven := s.Set[r.Name+".Value"]
+	switch served := slices.Contains(servedTypes(), r.Type); {
+	case served && valueGiven && strings.HasSuffix(r.Type, "ObjectValue"): // what it would wait for may need a controller
+	case served:
+		return s.serve(r, after)
+	case r.Type == "AWS::CloudFormation::Stack", r.Type == "AWS::Serverless::Application":
+		if path, err := s.nestedTemplate(r); err != nil {
+			return outcome{}, err
+		} else if path != "" {
+			return s.nest(r, path, after)
+		}
+	default:
+		if err := misspelt(r); err != nil {
+			return outcome{}, err
+		}
+	}
+	return s.skip(r, after)
+}
+
+// skip keeps the properties, since a name that a template gives is better than a made-up one.
+func (s *scope) skip(r *template.Resource, after []string) (outcome, error) {
+	if s.dry() {
+		s.preamble = append(s.preamble, Record{Type: SkippedRecord, Stack: s.stack, Resource: s.prefix + r.Name, ResourceType: r.Type})
+	}
+	out := outcome{attributes: map[string]template.Value{}, reach: after}
+	for name, node := range r.Properties.Members() {
+		value, err := s.evaluate(node)
+		if err != nil && len(value.StandIns) == 0 {
+			return out, err
+		}
+		if _, isText := value.Data.(string); isText && err == nil {
+			out.attributes[name] = value
+		}
+	}
+	for _, name := range []string{"Name", lastWord(r.Type) + "Name"} {
+		if value, ok := out.attributes[name]; ok && refIs[r.Type] == "" {
+			out.attributes[""] = value
+		}
+	}
+	return out, nil
+}
+
+// nestedTemplate returns "" if the template is not on this machine.
+func (s *scope) nestedTemplate(r *template.Resource) (string, error) {
+	value, err := s.evaluate(cmp.Or(r.Properties.Get("TemplateURL"), r.Properties.Get("Location")))
+	url, _ := value.Data.(string)
+	switch {
+	case err != nil:
+		return "", err
+	case strings.Count(s.prefix, "/") == maxNesting:
+		return "", r.Errorf("stacks are nested more than %d deep", maxNesting)
+	case url != "" && len(value.StandIns) == 0 && !strings.Contains(url, "://"): // as aws cloudformation package takes it
+		return template.Beside(r.File, url), nil
+	}
+	return s.app.Asset(url), nil
+}
+
+func (s *scope) nest(r *template.Resource, path string, after []string) (outcome, error) {
+	root, err := template.Read(path)
+	if err != nil {
+		return outcome{}, err
+	}
+	given := map[string]template.Value{}
+	for name, node := range r.Properties.Get("Parameters").Members() {
+		value, err := s.evaluate(node)
+		_, isList := value.Data.([]any)
+		switch {
+		case err != nil:
+			return outcome{}, err
+		case !slices.Contains(template.Parameters(root), name):
+			return outcome{}, node.Errorf("%s has no parameter %s", path, name)
+		case isList:
+			return outcome{}, node.Errorf("a nested stack takes a list as text: use Fn::Join")
+		case value.Data != nil:
+			given[name] = template.Value{Data: fmt.Sprint(value.Data), StandIns: value.StandIns}
+		}
+	}
+	nested := &scope{pass: s.pass, source: s.source, stack: s.stack, prefix: s.prefix + r.Name + "/", after: after, retain: s.retain || r.DeletionPolicy == "Retain"}
+	out, err := nested.run(root, given)
+	if err == nil {
+		out.attributes[""] = nested.Pseudo("AWS::StackId")
+	}
+	return out, err
+}
+
+// mention lists stand-ins for the user to see.
+func (s *scope) mention(standIns []template.StandIn) {
+	for _, standIn := range standIns {
+		if s.dry() && standIn != pending {
+			s.preamble = append(s.preamble, Record{Type: StandInRecord, Name: standIn.Name, Value: standIn.Value})
+		}
+	}
+}

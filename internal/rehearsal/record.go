@@ -1,0 +1,104 @@
+package rehearsal
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/cfnkube/cfnkube/internal/stage"
+)
+
+// The types of record.
+const (
+	SkippedRecord  = "skipped"
+	StandInRecord  = "standIn"
+	StackRecord    = "stack"
+	ResourceRecord = "resource"
+	ChangeRecord   = "change"
+	OutputRecord   = "output"
+	NoteRecord     = "note"
+	WarningRecord  = "warning"
+)
+
+// Record is one thing that happened. Its JSON is the tool's --json format, so members may only be added.
+type Record struct {
+	Type         string        `json:"type"`
+	Stack        string        `json:"stack,omitempty"`
+	Resource     string        `json:"resource,omitempty"`
+	ResourceType string        `json:"resourceType,omitempty"`
+	Status       string        `json:"status,omitempty"`
+	Reason       string        `json:"reason,omitempty"`
+	Source       string        `json:"source,omitempty"`
+	DurationMs   int64         `json:"durationMs,omitempty"`
+	Object       string        `json:"object,omitempty"`
+	Action       string        `json:"action,omitempty"`
+	Fields       []stage.Field `json:"fields,omitempty"`
+	Name         string        `json:"name,omitempty"`
+	Value        string        `json:"value,omitempty"`
+	Message      string        `json:"message,omitempty"`
+}
+
+func (r *Rehearsal) report(record Record) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.Report == nil {
+		return
+	}
+	record.Reason, record.Value, record.Message = r.hidden.Hide(record.Reason), r.hidden.Hide(record.Value), r.hidden.Hide(record.Message)
+	for i, f := range record.Fields {
+		record.Fields[i].Old, record.Fields[i].New = r.masked(f.Old), r.masked(f.New)
+	}
+	r.Report(record)
+}
+
+func (r *Rehearsal) masked(value any) any {
+	if text := fmt.Sprint(value); value != nil && r.hidden.Hide(text) != text {
+		return stage.Masked
+	}
+	return value
+}
+
+func (r *Rehearsal) hide(secrets ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, secret := range secrets {
+		r.hidden.Add(secret)
+	}
+}
+
+// once reports a record unless the same has been reported before.
+func (r *Rehearsal) once(record Record) {
+	key := strings.Join([]string{record.Type, record.Stack, record.Resource, record.Name, record.Value, record.Message}, "\n")
+	r.mu.Lock()
+	said := r.said[key]
+	r.said[key] = true
+	r.mu.Unlock()
+	if !said {
+		r.report(record)
+	}
+}
+
+func (r *Rehearsal) note(message string) { r.once(Record{Type: NoteRecord, Message: message}) }
+
+// warnings reports what the handlers log as left undone.
+type warnings struct{ *Rehearsal }
+
+func (w warnings) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+func (w warnings) WithAttrs([]slog.Attr) slog.Handler               { return w }
+func (w warnings) WithGroup(string) slog.Handler                    { return w }
+
+func (w warnings) Handle(_ context.Context, entry slog.Record) error {
+	var parts []string
+	if entry.Message != "warning" {
+		parts = append(parts, entry.Message)
+	}
+	entry.Attrs(func(attr slog.Attr) bool {
+		if attr.Key != "durationMs" {
+			parts = append(parts, attr.Value.String())
+		}
+		return true
+	})
+	w.once(Record{Type: WarningRecord, Message: strings.Join(parts, ": ")})
+	return nil
+}

@@ -1,0 +1,182 @@
+// Package rehearsal plays templates on a stage, through the real handlers.
+package rehearsal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cfnkube/cfnkube/internal/redact"
+	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/stage"
+	"github.com/cfnkube/cfnkube/internal/suggest"
+	"github.com/cfnkube/cfnkube/internal/template"
+)
+
+// Options describe a rehearsal.
+type Options struct {
+	// Apps are the stack's versions in turn.
+	Apps []*template.App
+	// Parameters, Set and Sources are the flags of those names.
+	Parameters, Set, Sources map[string]string
+	// Scene's Note is the rehearsal's own.
+	Scene stage.Scene
+	// Timeout is the functions'. It defaults to [DefaultTimeout].
+	Timeout time.Duration
+	// Retry defaults to windows that suit a laptop.
+	Retry retry.Windows
+	// Twin makes up other values for everything, which shows what depends on them.
+	Twin bool
+	// Report, if set, gets each record as it happens, one at a time.
+	Report func(Record)
+}
+
+// DefaultTimeout is far below Lambda's, since what does not happen soon in the sandbox never does.
+const DefaultTimeout = 2 * time.Minute
+
+// Rehearsal is one life of a stack.
+type Rehearsal struct {
+	Options
+	// Served describes the resources that the handlers serve, over all versions.
+	Served []Served
+
+	names     [][]string // of each app's stacks
+	preambles [][]Record // for each app
+	stage     *stage.Stage
+	journal   *stage.Journal
+	provider  cfn.Provider
+	stacks    []*deployed
+
+	mu         sync.Mutex // guards the rest, and is held during Report
+	consulted  map[string]bool
+	stackIDs   map[string]string   // by path
+	served     map[string]Served   // by key, as last seen
+	secretKeys map[string][]string // by secret
+	said       map[string]bool
+	hidden     redact.Values
+}
+
+// Served is a resource that a handler serves.
+type Served struct {
+	*template.Resource
+	// Stack is the root stack's name, and Path the logical id with those of any nested stacks.
+	Stack, Path string
+	token       string
+	version     int
+}
+
+// Usage is a mistake in the flags, or in what they and the templates are together.
+type Usage struct{ Err error }
+
+func (u Usage) Error() string { return u.Err.Error() }
+
+// New evaluates every template as far as that is possible without a cluster, so that a mistake costs no start-up.
+func New(options Options) (*Rehearsal, error) {
+	r := &Rehearsal{
+		Options: options, consulted: map[string]bool{}, stackIDs: map[string]string{}, served: map[string]Served{},
+		secretKeys: map[string][]string{}, said: map[string]bool{},
+	}
+	r.Timeout = cmp.Or(r.Timeout, DefaultTimeout)
+	r.Retry = cmp.Or(r.Retry, retry.Windows{Fault: 5 * time.Second, NotYet: 10 * time.Second})
+	r.nameStacks()
+	var parameters, logicalIDs []string
+	for i, app := range r.Apps {
+		p := r.newPass(context.Background(), i)
+		for j, source := range app.Stacks {
+			parameters = append(parameters, template.Parameters(source.Root)...)
+			if err := p.root(j, nil); err != nil {
+				return nil, err
+			}
+		}
+		r.preambles = append(r.preambles, p.preamble)
+	}
+	if len(r.Served) == 0 {
+		return nil, template.Position{File: r.Apps[0].Path}.Errorf("nothing to rehearse: no resource is of a type that cfnkube serves")
+	}
+	for _, served := range r.Served {
+		if served.takesSource() {
+			logicalIDs = append(logicalIDs, served.Name)
+		}
+	}
+	set := maps.Clone(r.Set)
+	maps.DeleteFunc(set, func(name, _ string) bool {
+		return strings.HasPrefix(name, "ssm:") || strings.HasPrefix(name, "secretsmanager:")
+	})
+	return r, errors.Join(
+		unused("--parameter", r.Parameters, parameters, "no template has such a parameter"),
+		unused("--set", set, slices.AppendSeq(slices.Clone(template.Pseudo), maps.Keys(r.consulted)), "nothing refers to it"),
+		unused("--source", r.Sources, logicalIDs, "no chart or manifest has that logical id"))
+}
+
+func unused(flag string, given map[string]string, known []string, why string) error {
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if slices.Contains(known, name) {
+			continue
+		}
+		if len(known) > 0 {
+			why += fmt.Sprintf(" (the nearest is %s)", suggest.Nearest(name, known))
+		}
+		return Usage{fmt.Errorf("%s %s: %s", flag, name, why)}
+	}
+	return nil
+}
+
+var notInStackName = regexp.MustCompile(`[^A-Za-z0-9]+`)
+
+// nameStacks takes single stacks for versions of one, whatever their files are called.
+func (r *Rehearsal) nameStacks() {
+	first := r.Apps[0]
+	file, _, _ := strings.Cut(filepath.Base(first.Path), ".")
+	name := cmp.Or(r.Set["AWS::StackName"], first.Stacks[0].Name, strings.Trim(notInStackName.ReplaceAllString(file, "-"), "-"), "stack")
+	single := !slices.ContainsFunc(r.Apps, func(app *template.App) bool { return len(app.Stacks) > 1 })
+	for _, app := range r.Apps {
+		var names []string
+		for _, source := range app.Stacks {
+			if single || source.Name == "" {
+				source.Name = name
+			}
+			if slices.Contains(names, source.Name) { // the same name in another account or region
+				source.Name += fmt.Sprint("-", len(names)+1)
+			}
+			names = append(names, source.Name)
+		}
+		r.names = append(r.names, names)
+	}
+}
+
+// Begin takes the stage.
+func (r *Rehearsal) Begin(s *stage.Stage) error {
+	// Libraries log through the global logger. What the handlers warn of is reported.
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	functions, err := newPool(s.AWS.Config(), r.Retry, r.Timeout, slog.New(warnings{r}))
+	if err != nil {
+		return Usage{err}
+	}
+	r.Scene.Note = r.note
+	s.AWS.Improvise(vault{r})
+	r.stage, r.journal, r.provider = s, s.Begin(r.Scene), cfn.Provider{AWS: s.AWS, Function: functions}
+	return nil
+}
+
+// Clear removes all that the rehearsal has left on the stage.
+func (r *Rehearsal) Clear(ctx context.Context) error { return r.journal.Undo(ctx) }
+
+// DeployAll creates the stack and updates it to each next version. It stops at a [*cfn.Failure].
+func (r *Rehearsal) DeployAll(ctx context.Context) error {
+	for i := range r.Apps {
+		if err := r.Deploy(ctx, i, Drill{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
