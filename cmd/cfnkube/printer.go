@@ -41,6 +41,8 @@ type printer struct {
 	start time.Time
 	// first is the failure that set off the others.
 	first rehearsal.Record
+	// skipped are held back, to share lines.
+	skipped []string
 }
 
 func newPrinter() *printer { return &printer{to: os.Stdout, start: time.Now()} }
@@ -85,7 +87,7 @@ func colourOf(status string) string {
 func (p *printer) encode(value any) {
 	encoder := json.NewEncoder(p.to)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // a reader that has gone ends the run by SIGPIPE
+	_ = encoder.Encode(value) // the exit code still tells
 }
 
 func (p *printer) record(r rehearsal.Record) {
@@ -96,9 +98,13 @@ func (p *printer) record(r rehearsal.Record) {
 		p.encode(r)
 		return
 	}
+	if r.Type == rehearsal.StackRecord && p.skipped != nil {
+		p.line(0, faint, "skipped", wrap(p.skipped))
+		p.skipped = nil
+	}
 	switch r.Type {
 	case rehearsal.SkippedRecord:
-		p.line(0, faint, "skipped", r.Resource+" ("+r.ResourceType+")")
+		p.skipped = append(p.skipped, r.Resource)
 	case rehearsal.StandInRecord:
 		p.line(0, faint, "stand-in", r.Name+" = "+r.Value)
 	case rehearsal.StackRecord:
@@ -126,6 +132,19 @@ func (p *printer) record(r rehearsal.Record) {
 	case kubeconfigRecord:
 		p.line(0, bold, "kept", "cluster "+r.Name+", until Ctrl-C\nexport KUBECONFIG='"+strings.ReplaceAll(r.Value, "'", `'\''`)+"'")
 	}
+}
+
+func wrap(names []string) string {
+	const width = 96
+	lines := []string{names[0]}
+	for _, name := range names[1:] {
+		if last := &lines[len(lines)-1]; len(*last)+len(name) < width {
+			*last += ", " + name
+		} else {
+			lines = append(lines, name)
+		}
+	}
+	return strings.Join(lines, ",\n")
 }
 
 func describe(field stage.Field) string {
