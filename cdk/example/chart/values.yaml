@@ -1,0 +1,2 @@
+image: public.ecr.aws/nginx/nginx:1.27
+replicas: 1

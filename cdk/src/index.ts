@@ -1,0 +1,11 @@
+export { Addon, type AddonProps, type PodIdentityAssociation } from './addon';
+export { ClusterInfo, type ClusterInfoProps } from './cluster-info';
+export { importProvider, type ImportProviderProps } from './import-provider';
+export type { KubernetesResourceProps } from './kubernetes-resource';
+export { Manifest, type ManifestProps } from './manifest';
+export { noLayers } from './no-layers';
+export { Patch, type PatchProps } from './patch';
+export { Provider, type ProviderProps } from './provider';
+export type { EksResourceProps, ResourceProps } from './resource';
+export type { IProvider } from './service';
+export { detachKubectlLayers, swapKubectlHandler } from './swap';

@@ -1,0 +1,120 @@
+import { type CustomResource, type Duration, Stack, Token } from 'aws-cdk-lib';
+import { Construct } from 'constructs';
+import { allow } from './grant';
+import { kubernetesResource, type KubernetesResourceProps } from './kubernetes-resource';
+import { asText } from './resource';
+
+export interface ManifestProps extends KubernetesResourceProps {
+  /** Objects, or YAML or JSON text. Give this or `manifestUrl`. */
+  readonly manifest?: object[] | string;
+  /** An `https://` or `s3://` URL, such as an asset's `s3ObjectUrl`. The function may read that one object. */
+  readonly manifestUrl?: string;
+  /** The SHA-256 that the file at `manifestUrl` must have. */
+  readonly sha256?: string;
+  /**
+   * For objects that name none.
+   * @default "default"
+   */
+  readonly namespace?: string;
+  /**
+   * Makes `namespace` if it is missing, and never deletes it.
+   * @default false
+   */
+  readonly createNamespace?: boolean;
+  /**
+   * Adopts objects that exist, instead of refusing them.
+   * @default false
+   */
+  readonly overwrite?: boolean;
+  /**
+   * Deletes objects that leave the manifest.
+   * @default true
+   */
+  readonly prune?: boolean;
+  /**
+   * Drops unknown fields, instead of refusing them.
+   * @default false
+   */
+  readonly skipValidation?: boolean;
+  /**
+   * Succeeds only when the objects are ready.
+   * @default false
+   */
+  readonly wait?: boolean;
+  /**
+   * The limit on waiting. A swapped handler allows less than 14 minutes.
+   * @default Duration.minutes(10)
+   */
+  readonly timeout?: Duration;
+  /**
+   * Deletes and remakes an object whose immutable field changes.
+   * @default false
+   */
+  readonly replace?: boolean;
+  /**
+   * Deletes adopted objects too.
+   * @default false
+   */
+  readonly deleteAdopted?: boolean;
+}
+
+/** Applies Kubernetes objects, and can wait until they are ready: `Custom::KubernetesManifest`. */
+export class Manifest extends Construct {
+  readonly #resource: CustomResource;
+  readonly #count: number | undefined;
+
+  constructor(scope: Construct, id: string, props: ManifestProps) {
+    super(scope, id);
+    const { manifest, manifestUrl: url } = props;
+    const mistakes = [
+      (manifest === undefined) === (url === undefined) && 'give either manifest or manifestUrl',
+      url !== undefined && !Token.isUnresolved(url) && !/^(s3|https):\/\/./.test(url) && 'manifestUrl must start with s3:// or https://',
+      props.sha256 !== undefined && url === undefined && 'sha256 needs manifestUrl',
+      props.createNamespace && !props.namespace && 'createNamespace needs namespace',
+    ].filter(Boolean);
+    if (mistakes.length > 0) {
+      throw new Error(`${this.node.path}: ${mistakes.join('; ')}`);
+    }
+    this.#count = Array.isArray(manifest) ? manifest.length : undefined;
+    this.#resource = kubernetesResource(this, props, {
+      type: 'Custom::KubernetesManifest',
+      properties: {
+        Manifest: asText(this, manifest),
+        ManifestUrl: url,
+        Sha256: props.sha256,
+        Namespace: props.namespace,
+        CreateNamespace: props.createNamespace,
+        Overwrite: props.overwrite,
+        Prune: props.prune,
+        SkipValidation: props.skipValidation,
+        Wait: props.wait,
+        Timeout: props.timeout?.toSeconds(),
+        Replace: props.replace,
+        DeleteAdopted: props.deleteAdopted,
+      },
+      statements: url?.startsWith('s3://') ? [allow(['s3:GetObject'], url.replace('s3://', `arn:${Stack.of(this).partition}:s3:::`))] : [],
+    });
+  }
+
+  /** The name of the manifest's only object. What uses it is deployed after the manifest. */
+  get objectName(): string {
+    return this.#attribute('Name');
+  }
+
+  /** The namespace of the manifest's only object. */
+  get objectNamespace(): string {
+    return this.#attribute('Namespace');
+  }
+
+  /** The UID of the manifest's only object. */
+  get objectUid(): string {
+    return this.#attribute('Uid');
+  }
+
+  #attribute(name: string): string {
+    if ((this.#count ?? 1) !== 1) {
+      throw new Error(`${this.node.path}: only a manifest of exactly one object has the attribute ${name}`);
+    }
+    return this.#resource.getAttString(name);
+  }
+}
