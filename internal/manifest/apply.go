@@ -63,7 +63,8 @@ func (c *change) applyInStages(ctx context.Context, items []*item) error {
 }
 
 func (c *change) apply(ctx context.Context, it *item, dryRun bool) error {
-	start := time.Now()
+	start, listed := time.Now(), it.desired
+	defer func() { it.desired = listed }()
 	err := c.client.Reconcile(ctx, it.ref, it.live, func(live *unstructured.Unstructured) error {
 		if terminating(live) {
 			var err error
@@ -80,6 +81,10 @@ func (c *change) apply(ctx context.Context, it *item, dryRun bool) error {
 			DropUnknown: c.new.skipValidation,
 			// CDK's handler would remove what kubectl apply last wrote, on an adopted object too.
 			TakeOver: live != nil && (c.actor.MadeByCDK() && !record.Adopted || c.req.CDKType() && live.GetAnnotations()[lastApplied] != ""),
+		}
+		var nodeRoles []string
+		if it.desired, nodeRoles, err = c.withNodeRoles(ctx, it, listed, live, options.TakeOver); err != nil {
+			return err
 		}
 		result, err := c.send(ctx, it, it.withRecord(record), live, options)
 		if live != nil && kube.IsImmutable(err) {
@@ -103,6 +108,9 @@ func (c *change) apply(ctx context.Context, it *item, dryRun bool) error {
 			action = "adopted"
 		}
 		c.req.Info(start, action, "object", it.ref.String())
+		for _, role := range nodeRoles {
+			c.req.Info(start, "kept a node role that the manifest does not list", "object", it.ref.String(), "role", role)
+		}
 		return nil
 	})
 	if kube.InDoubt(err) {

@@ -1,0 +1,139 @@
+package manifest
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"github.com/cfnkube/cfnkube/internal/retry"
+)
+
+// awsAuth is where EKS maps the roles of node groups and Fargate profiles, behind the template's back.
+// Its mapRoles is one string, so a write would drop those entries, and their nodes from the cluster.
+var awsAuth = key{schema.GroupKind{Kind: "ConfigMap"}, "kube-system", "aws-auth"}
+
+// roleMapping is an entry of mapRoles.
+type roleMapping struct {
+	RoleARN string
+	Groups  []string
+	raw     json.RawMessage
+}
+
+// withNodeRoles returns listed, or for aws-auth a copy that also has each live entry of the group
+// system:nodes whose role neither the old nor the new properties list. It also returns those roles.
+func (c *change) withNodeRoles(ctx context.Context, it *item, listed, live *unstructured.Unstructured, takeOver bool) (*unstructured.Unstructured, []string, error) {
+	if it.key() != awsAuth || live == nil {
+		return listed, nil, nil
+	}
+	start := time.Now()
+	text, sets := mapRoles(listed)
+	oldText, setBefore := mapRoles(c.oldAWSAuth(ctx, it))
+	owns := ownsMapRoles(live, takeOver)
+	if !sets && !setBefore && !owns {
+		return listed, nil, nil // the write leaves mapRoles alone
+	}
+	liveText, _ := mapRoles(live)
+	current, err := parseMappings(liveText)
+	if err != nil {
+		c.req.Warn(start, "kept no node role, since the live mapRoles is not a list", "object", it.ref.String())
+	}
+	mappings, listErr := parseMappings(text)
+	old, _ := parseMappings(oldText)
+	known := slices.Concat(mappings, old)
+
+	var kept []roleMapping
+	var roles []string
+	for _, m := range current {
+		// The authenticator compares ARNs in lower case.
+		isKnown := slices.ContainsFunc(known, func(k roleMapping) bool { return strings.EqualFold(k.RoleARN, m.RoleARN) })
+		if m.RoleARN != "" && !isKnown && slices.Contains(m.Groups, "system:nodes") {
+			kept, roles = append(kept, m), append(roles, m.RoleARN)
+		}
+	}
+	switch {
+	case len(kept) == 0 && (sets || owns || liveText == ""):
+		return listed, nil, nil
+	case listErr != nil:
+		return nil, nil, fmt.Errorf("%s: mapRoles is not a YAML or JSON list, so the nodes of %s would leave the cluster", it.ref, strings.Join(roles, ", "))
+	}
+	merged := listed.DeepCopy()
+	if merged.Object["data"] == nil {
+		delete(merged.Object, "data")
+	}
+	if err := unstructured.SetNestedField(merged.Object, appendMappings(text, mappings, kept), "data", "mapRoles"); err != nil {
+		return nil, nil, fmt.Errorf("%s: data must be a map", it.ref)
+	}
+	return merged, roles, nil
+}
+
+// oldAWSAuth returns the ConfigMap as the old properties had it, or nil.
+func (c *change) oldAWSAuth(ctx context.Context, it *item) *unstructured.Unstructured {
+	objects := c.old.objects
+	if start := time.Now(); c.old.url != "" && it.listedBefore {
+		var err error
+		if objects, _, err = c.download(retry.Once(ctx), c.old); err != nil {
+			c.req.Warn(start, "could not fetch the old manifest, so the node roles that it listed stay", "error", err.Error())
+		}
+	}
+	for _, obj := range objects {
+		if (key{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}) == awsAuth {
+			return obj
+		}
+	}
+	return nil
+}
+
+func mapRoles(obj *unstructured.Unstructured) (text string, set bool) {
+	if obj != nil {
+		text, set, _ = unstructured.NestedString(obj.Object, "data", "mapRoles")
+	}
+	return text, set
+}
+
+// ownsMapRoles reports whether an apply that omits mapRoles would remove it.
+func ownsMapRoles(live *unstructured.Unstructured, takeOver bool) bool {
+	return slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
+		ours := e.Manager == "cfnkube" || takeOver && (e.Manager == "kubectl-create" || e.Manager == "kubectl-client-side-apply")
+		return ours && e.FieldsV1 != nil && strings.Contains(e.FieldsV1.GetRawString(), `"f:mapRoles"`)
+	})
+}
+
+func parseMappings(text string) ([]roleMapping, error) {
+	var entries []json.RawMessage
+	if err := yaml.Unmarshal([]byte(text), &entries); err != nil {
+		return nil, err
+	}
+	mappings := make([]roleMapping, len(entries))
+	for i, raw := range entries {
+		mappings[i].raw = raw
+		_ = json.Unmarshal(raw, &mappings[i]) // an entry of another shape maps no node
+	}
+	return mappings, nil
+}
+
+// appendMappings leaves YAML as its author wrote it, comments included, where more items can follow.
+// Any other text becomes JSON, which is what CDK writes.
+func appendMappings(text string, listed, kept []roleMapping) string {
+	var all []json.RawMessage
+	for _, m := range slices.Concat(listed, kept) {
+		all = append(all, m.raw)
+	}
+	if len(all) == 0 {
+		return "[]"
+	}
+	more, _ := yaml.Marshal(all[len(listed):])
+	appended := strings.TrimLeft(strings.TrimSuffix(text, "\n")+"\n", "\n") + string(more)
+	if check, _ := parseMappings(appended); len(check) == len(all) {
+		return appended
+	}
+	whole, _ := json.Marshal(all)
+	return string(whole)
+}
