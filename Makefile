@@ -41,3 +41,11 @@ build-PatchFunction:
 
 build-AddonFunction:
 	$(call bootstrap,addon)
+
+.PHONY: dist
+VERSION ?= $(shell git describe --tags --always --dirty)
+TOOL_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+FUNCTION_ARCHITECTURES ?= arm64 x86_64
+
+dist: ## Build the tool, the function zips and their templates into dist/
+	go run ./internal/dist -version "$(VERSION)" -platforms "$(TOOL_PLATFORMS)" -architectures "$(FUNCTION_ARCHITECTURES)"

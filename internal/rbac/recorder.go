@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,12 +68,18 @@ func needOf(x stage.Exchange) need {
 
 // Refuses tells a read that a handler needs from one that it can do without: only the first is sent again
 // after a 403. A watch is never needed, since every wait can poll.
-func (r *recorder) Refuses(x stage.Exchange) bool {
+func (r *recorder) Refuses(ctx context.Context, x stage.Exchange) bool {
 	if !x.IsResourceRequest || x.Verb != "get" && x.Verb != "list" {
 		return x.Verb == "watch"
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if x.Resource == "namespaces" && x.Verb == "get" && !r.created[x.Name] {
+		// Reading one that exists is a smaller right than the create that would be tried instead.
+		if _, err := x.Admin.Resource(corev1.SchemeGroupVersion.WithResource(x.Resource)).Get(ctx, x.Name, metav1.GetOptions{}); err == nil {
+			return false
+		}
+	}
 	kind := needOf(x).unnamed()
 	r.insisted[kind] = r.insisted[kind] || r.refused[x.URI]
 	r.refused[x.URI] = true

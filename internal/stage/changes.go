@@ -53,6 +53,7 @@ func (j *Journal) Changes(ctx context.Context) (changes []Change, err error) {
 		default:
 			if c.Fields = compare("", content(before), content(after)); before.GetUID() != after.GetUID() {
 				c.Action = "replaced"
+				// A Job's labels repeat its uid.
 				c.Fields = slices.DeleteFunc(c.Fields, func(f Field) bool { return f.Old == string(before.GetUID()) })
 			} else if c.Fields == nil {
 				continue

@@ -33,7 +33,7 @@ type Exchange struct {
 // Observer sees the handlers' requests, concurrently.
 type Observer interface {
 	// Refuses may have a request answered with a 403.
-	Refuses(Exchange) bool
+	Refuses(context.Context, Exchange) bool
 	// Saw is told of each request that was not refused, before its answer goes out.
 	Saw(context.Context, Exchange)
 }
@@ -52,7 +52,7 @@ func (p *plane) intercept(w http.ResponseWriter, r *http.Request, next http.Hand
 	if r.Header.Get("Authorization") == "Bearer "+p.Config.BearerToken {
 		scene = Scene{}
 	}
-	if scene.Observer != nil && scene.Observer.Refuses(x) {
+	if scene.Observer != nil && scene.Observer.Refuses(ctx, x) {
 		status := apierrors.NewForbidden(schema.GroupResource{Group: x.APIGroup, Resource: x.Resource}, x.Name, errors.New("refused by the rehearsal")).ErrStatus
 		status.Kind, status.APIVersion = "Status", "v1"
 		w.Header().Set("Content-Type", "application/json")

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/cfnkube/cfnkube/internal/template"
+)
+
+func TestPrebuiltTemplateDiffersOnlyInItsCode(t *testing.T) {
+	source, err := os.ReadFile("../../template.yaml")
+	require.NoError(t, err)
+	text, functions, err := prebuilt(source, "x86_64")
+	require.NoError(t, err)
+	folders, err := fs.Glob(os.DirFS("../../functions"), "*")
+	require.NoError(t, err)
+	require.ElementsMatch(t, folders, functions)
+
+	path := filepath.Join(t.TempDir(), "template.yaml")
+	require.NoError(t, os.WriteFile(path, text, 0o600))
+	made, err := template.Read(path)
+	require.NoError(t, err)
+	original, err := template.Read("../../template.yaml")
+	require.NoError(t, err)
+	architecture := made.Get("Parameters").Get("Architecture")
+	require.Equal(t, []any{"x86_64"}, architecture.Get("AllowedValues").Plain())
+	require.Equal(t, "x86_64", architecture.Get("Default").Text())
+	for _, section := range []string{"Conditions", "Globals", "Outputs"} {
+		require.Equal(t, original.Get(section).Plain(), made.Get(section).Plain())
+	}
+	var zips []string
+	for id, resource := range original.Get("Resources").Members() {
+		want, got := resource.Plain().(map[string]any), made.Get("Resources").Get(id)
+		if code := got.Get("Properties").Get("CodeUri"); code != nil {
+			zips = append(zips, code.Text())
+			delete(want, "Metadata")
+			want["Properties"].(map[string]any)["CodeUri"] = code.Text()
+		}
+		require.Equal(t, want, got.Plain(), id)
+	}
+	require.Len(t, zips, len(folders))
+	require.Contains(t, zips, "kubectl-x86_64.zip")
+}
+
+func TestZipKeepsTheExecuteBitAndNoClock(t *testing.T) {
+	data, err := zipOf(entry{"bootstrap", 0o755, []byte("binary")})
+	require.NoError(t, err)
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	require.NoError(t, err)
+	require.Equal(t, fs.FileMode(0o755), archive.File[0].Mode())
+	require.Equal(t, 1980, archive.File[0].Modified.Year())
+	content, err := fs.ReadFile(archive, "bootstrap")
+	require.NoError(t, err)
+	require.Equal(t, "binary", string(content))
+}
