@@ -27,7 +27,7 @@ var synthesizedApps = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cdk.Package, "dist", "apps")
+	dir := filepath.Join(cdk.Package, "test", "cdk.out")
 	for _, command := range [][]string{{"npm", "run", "build"}, {cdk.Node, "dist/test/apps.js", dir}} {
 		cmd := exec.Command(command[0], command[1:]...)
 		cmd.Dir = cdk.Package

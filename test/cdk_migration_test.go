@@ -289,8 +289,5 @@ func TestCDKStackMovesToAnotherProvider(t *testing.T) {
 	s.requireEdition(3, third)
 	require.Equal(t, before, s.identity())
 	s.destroy()
-	for _, text := range lasting {
-		require.Nil(t, s.get(text), text)
-	}
-	require.Equal(t, "3", s.value("target"), "a patch that was in force already is not restored")
+	s.requireGone()
 }

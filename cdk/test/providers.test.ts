@@ -1,0 +1,122 @@
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { RemovalPolicy, Stack } from 'aws-cdk-lib';
+import { Template } from 'aws-cdk-lib/assertions';
+import * as ec2 from 'aws-cdk-lib/aws-ec2';
+import * as eks from 'aws-cdk-lib/aws-eks';
+import * as eksv2 from 'aws-cdk-lib/aws-eks-v2';
+import * as iam from 'aws-cdk-lib/aws-iam';
+import { Asset } from 'aws-cdk-lib/aws-s3-assets';
+import { Addon, ClusterInfo, importProvider, type IProvider, Manifest, Patch, Provider } from 'cfnkube';
+import { modules, type Module, newApp } from './apps';
+import { actions, ofType, only, synth } from './synth';
+
+const token = 'arn:aws:lambda:eu-west-1:111122223333:function:cfnkube-KubectlFunction';
+const kubectlRoleArn = 'arn:aws:iam::111122223333:role/kubectl';
+
+function clusterWith(kubectlProvider: IProvider, module: Module = 'aws-eks') {
+  const stack = Stack.of(kubectlProvider);
+  return (module === 'aws-eks' ? eks.Cluster : eksv2.Cluster).fromClusterAttributes(stack, 'Cluster', { clusterName: 'prod', kubectlProvider });
+}
+
+function addChart(provider: IProvider, module: Module): void {
+  const chartAsset = new Asset(Stack.of(provider), 'Chart', { path: join(__dirname, '..', '..', 'test', 'chart') });
+  clusterWith(provider, module).addHelmChart('Chart', { chartAsset });
+}
+
+for (const module of modules) {
+  test(`${module}: a provider is imported from its stack's exports, and its role may read a chart`, () => {
+    const app = newApp();
+    for (const name of ['A', 'B']) {
+      addChart(importProvider(new Stack(app, name), 'Provider', { stackName: 'cfnkube', kubectlRoleArn }), module);
+    }
+    const resources = synth(app);
+    const [chart] = ofType(resources, 'Custom::AWSCDK-EKS-HelmChart');
+    assert.deepEqual(chart?.Properties.ServiceToken, { 'Fn::ImportValue': 'cfnkube-KubectlServiceToken' });
+    assert.equal(chart.Properties.RoleArn, module === 'aws-eks' ? kubectlRoleArn : undefined);
+    assert.deepEqual(ofType(resources, 'AWS::Lambda::Function'), []);
+
+    const policies = ofType(resources, 'AWS::IAM::Policy');
+    assert.match(JSON.stringify(policies[0]), /s3:GetObject.*cfnkube-KubectlHandlerRoleArn/);
+    assert.equal(new Set(policies.map(({ Properties }) => Properties.PolicyName)).size, 2, 'two stacks must not write one policy');
+  });
+
+  test(`${module}: a provider is imported from its service token alone`, () => {
+    const app = newApp();
+    const stack = new Stack(app, 'A', { env: { account: '111122223333', region: 'eu-west-1' } });
+    addChart(importProvider(stack, 'Provider', { serviceToken: token }), module);
+    const { Properties } = only(Object.values(synth(app)));
+    assert.equal(Properties.ServiceToken, token);
+    assert.ok(!('RoleArn' in Properties));
+  });
+
+  test(`${module}: a provider is deployed from CDK alone`, () => {
+    const app = newApp();
+    const stack = new Stack(app, 'A');
+    clusterWith(new Provider(stack, 'Provider', { clusterName: 'prod' }), module).addManifest('A', { apiVersion: 'v1', kind: 'Namespace' });
+    Template.fromStack(stack); // fails on a cycle
+    const resources = synth(app);
+    const handler = only(ofType(resources, 'AWS::Lambda::Function'));
+    assert.deepEqual([handler.Properties.Runtime, handler.Properties.Timeout], ['provided.al2023', 900]);
+    assert.match(String(handler.DependsOn), /ProviderAccess/);
+    assert.match(JSON.stringify(only(ofType(resources, 'AWS::EKS::AccessEntry'))), /AmazonEKSClusterAdminPolicy/);
+    assert.match(JSON.stringify(only(ofType(resources, 'Custom::AWSCDK-EKS-KubernetesResource')).Properties.ServiceToken), /ProviderHandlerFunction/);
+    assert.deepEqual(actions(resources), ['eks:DescribeCluster', 'lambda:InvokeFunction', 'logs:CreateLogStream', 'logs:PutLogEvents']);
+  });
+}
+
+test("an imported stack's addon function serves add-ons, and roles that are not mutable get no policy", () => {
+  const app = newApp();
+  const stack = new Stack(app, 'A');
+  const provider = importProvider(stack, 'Provider', { stackName: 'cfnkube', mutableRoles: false });
+  new Addon(stack, 'Dns', { provider, clusterName: 'prod', addonName: 'coredns' });
+  const addon = only(Object.values(synth(app)));
+  assert.deepEqual(addon.Properties.ServiceToken, { 'Fn::ImportValue': 'cfnkube-AddonServiceToken' });
+  assert.equal(addon.DependsOn, undefined);
+});
+
+test('an import that is ambiguous, or names no function, is refused', () => {
+  for (const [props, error] of [
+    [{}, /give either stackName alone/],
+    [{ stackName: 'cfnkube', serviceToken: token }, /give either stackName alone/],
+    [{ stackName: 'cfnkube', handlerRoleArn: kubectlRoleArn }, /give either stackName alone/],
+    [{ serviceToken: 'cfnkube' }, /must be a Lambda function's ARN/],
+  ] as const) {
+    assert.throws(() => importProvider(new Stack(newApp(), 'A'), 'Provider', props), error);
+  }
+});
+
+test('a role that is not known cannot be named in a template', () => {
+  const app = newApp();
+  const stack = new Stack(app, 'A');
+  new iam.Role(stack, 'Kubectl', { assumedBy: importProvider(stack, 'Provider', { serviceToken: token }).handlerRole });
+  assert.throws(() => app.synth(), /give handlerRoleArn or stackName/);
+});
+
+test('a provider with a kubectl role, in a VPC, is no administrator itself and retains what it is told to', () => {
+  const app = newApp();
+  const stack = new Stack(app, 'A');
+  const kubectlRole = new iam.Role(stack, 'Kubectl', { assumedBy: new iam.AccountRootPrincipal() });
+  const provider = new Provider(stack, 'Provider', { clusterName: 'prod', kubectlRole, vpc: new ec2.Vpc(stack, 'Vpc'), removalPolicy: RemovalPolicy.RETAIN });
+  provider.connections.allowTo(ec2.SecurityGroup.fromSecurityGroupId(stack, 'ControlPlane', 'sg-1'), ec2.Port.HTTPS);
+  new ClusterInfo(stack, 'Info', { provider, clusterName: 'prod' });
+  Template.fromStack(stack);
+  const resources = synth(app);
+  assert.deepEqual(ofType(resources, 'AWS::EKS::AccessEntry'), []);
+  assert.ok(actions(resources).includes('sts:AssumeRole'));
+  assert.equal(only(ofType(resources, 'AWS::EC2::SecurityGroupIngress')).Properties.ToPort, 443);
+  const functions = ofType(resources, 'AWS::Lambda::Function').map((it) => [it.Properties.Description, it.DeletionPolicy, 'VpcConfig' in it.Properties]);
+  assert.deepEqual(functions, [['cfnkube - kubectl', 'Retain', true], ['cfnkube - addon', 'Retain', true]]);
+});
+
+test('a provider for patches alone refuses a manifest', () => {
+  const app = newApp();
+  const stack = new Stack(app, 'A');
+  const cluster = clusterWith(new Provider(stack, 'Provider', { clusterName: 'prod', patchOnly: true }));
+  new Patch(stack, 'Patch', { cluster, resourceName: 'deployment/coredns', applyPatch: {} });
+  assert.throws(() => new Manifest(stack, 'Manifest', { cluster, manifest: [] }), /patchOnly/);
+  const resources = synth(app);
+  assert.equal(only(ofType(resources, 'AWS::Lambda::Function')).Properties.Description, 'cfnkube - patch');
+  assert.deepEqual(ofType(resources, 'AWS::EKS::AccessEntry'), []);
+});
