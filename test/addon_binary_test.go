@@ -109,7 +109,7 @@ func BenchmarkAddon(b *testing.B) {
 			w := addonWorld(b)
 			w.onAddon(func(localaws.AddonRequest) localaws.Outcome { return localaws.Outcome{Takes: time.Nanosecond} })
 			w.deploy(resource(w, 0))
-			measure(b, func(i int) cfn.Step {
+			w.measure(b, func(i int) cfn.Step {
 				w.deploy(resource(w, i))
 				return w.lastStep()
 			})

@@ -2,17 +2,23 @@ package test
 
 import (
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/cfnkube/cfnkube/internal/sandbox"
 	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 )
 
-// measure reports the median and spread of one event, from its invocation to its checked answer.
-// round plays a stack operation, and returns the event to count.
-func measure(b *testing.B, round func(i int) cfn.Step) {
+// These time what CDK's handler has no counterpart of. internal/bench compares the rest.
+
+// measure reports the median and spread of one event, from its invocation to its checked answer, and the
+// function's peak memory. round plays a stack operation, and returns the event to count.
+func (w *world) measure(b *testing.B, round func(i int) cfn.Step) {
 	var times []time.Duration
 	for i := 1; b.Loop(); i++ {
 		times = append(times, round(i).Duration)
@@ -22,52 +28,60 @@ func measure(b *testing.B, round func(i int) cfn.Step) {
 	for unit, share := range map[string]int{"p10-ms": 10, "median-ms": 50, "p90-ms": 90} {
 		b.ReportMetric(float64(times[len(times)*share/100].Microseconds())/1000, unit)
 	}
+	b.ReportMetric(sandbox.UsageOf(w.function.PID()).PeakMB, "peak-MB")
 }
 
-// direct leaves out the front, which tests need and a real cluster does not have.
-func direct(r cfn.Resource) cfn.Resource {
-	return with(r, "ClusterName", sandbox.ClusterName, "RoleArn", sandbox.KubectlRole)
-}
-
-func (w *world) configMaps(count int, value any) cfn.Resource {
-	objects := make([]string, count)
-	for i := range objects {
-		objects[i] = configMap(fmt.Sprint("c", i), fmt.Sprint(value))
-	}
-	return direct(w.manifest(objects...))
-}
-
-func BenchmarkManifest(b *testing.B) {
-	b.Run("ColdCreate1", func(b *testing.B) {
-		w := newWorld(b)
-		measure(b, func(i int) cfn.Step {
-			function := w.start(setup{})
-			defer function.Close()
-			w.Provider.Function = function
-			defer w.destroy()
-			w.deploy(w.configMaps(1, i))
-			return w.lastStep()
-		})
+// measureCreate times the Create of a resource, and deletes it again.
+func (w *world) measureCreate(b *testing.B, r cfn.Resource) {
+	w.measure(b, func(int) cfn.Step {
+		defer w.destroy()
+		w.deploy(r)
+		return w.lastStep()
 	})
-	for _, count := range []int{1, 100} {
-		b.Run(fmt.Sprint("Update", count), func(b *testing.B) {
-			w := newWorld(b)
-			w.deploy(w.configMaps(count, 0))
-			measure(b, func(i int) cfn.Step {
-				w.deploy(w.configMaps(count, i))
-				return w.lastStep()
-			})
-		})
+}
+
+func BenchmarkArgoCD(b *testing.B) {
+	text, err := os.ReadFile(shared(b, "corpus/manifests/argo-cd-install.yaml"))
+	require.NoError(b, err)
+	w := newWorld(b, setup{env: patient})
+	w.measureCreate(b, with(w.inS3(string(text)), "Namespace", w.name))
+}
+
+func BenchmarkLargeIndex(b *testing.B) {
+	w := newWorld(b)
+	repository := &chartRepository{w: w}
+	repository.publish("1.0.0")
+	index := []byte("apiVersion: v1\nentries:\n")
+	for i := 0; len(index) < 30<<20; i++ {
+		if i%100 == 0 {
+			index = fmt.Appendf(index, "  chart-%d:\n", i)
+		}
+		index = fmt.Appendf(index, "  - apiVersion: v2\n    description: %s\n    digest: %064d\n    keywords:\n    - one\n    - two\n"+
+			"    urls:\n    - chart-%[2]d.tgz\n    version: 1.0.%[2]d\n", strings.Repeat("word ", 20), i)
 	}
-	for name, back := range map[string]int{"Create100": 2, "Delete100": 1} {
+	repository.files.Store("/stable/index.yaml", append(index, "  small:\n"+repository.index...))
+	w.measureCreate(b, w.chartFrom(w.serveHTTPS(repository).URL+"/stable"))
+}
+
+// BenchmarkLimit has files that break a limit only at their end, so that all must be read.
+func BenchmarkLimit(b *testing.B) {
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := range 12 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))
+	}
+	for name, c := range map[string]struct{ text, reason string }{
+		"Bytes":   {strings.Repeat("#", 32<<20+1), "32 M"},
+		"Objects": {strings.Repeat(configMap("a", strings.Repeat("x", 3000))+"\n---\n", 10001), "more than 10000"},
+		"Nesting": {strings.Repeat("[", 100000) + strings.Repeat("]", 100000), "deep"},
+		"Aliases": {bomb, "alias"},
+	} {
 		b.Run(name, func(b *testing.B) {
 			w := newWorld(b)
-			w.deploy(w.configMaps(1, 0))
-			w.destroy()
-			measure(b, func(i int) cfn.Step {
-				w.deploy(w.configMaps(100, i))
-				w.destroy()
-				return w.Steps[len(w.Steps)-back]
+			r := w.inS3(c.text)
+			w.measure(b, func(int) cfn.Step {
+				step := w.failure(w.Deploy(b.Context(), r)).Step
+				require.Contains(b, step.Answer.Reason, c.reason)
+				return step
 			})
 		})
 	}

@@ -289,21 +289,3 @@ func TestHelmCorpus(t *testing.T) {
 	require.NotNil(t, view.get(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: targetgroupbindings.elbv2.k8s.aws}}`))
 	w.requireCleanLog("BEGIN")
 }
-
-func BenchmarkHelm(b *testing.B) {
-	for name, back := range map[string]int{"Install": 3, "Upgrade": 2, "Uninstall": 1} {
-		b.Run(name, func(b *testing.B) {
-			w := newWorld(b)
-			r := direct(w.small())
-			service := `{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}`
-			life := func(int) cfn.Step {
-				w.deploy(w.valued(r, "1", web, service))
-				w.deploy(w.valued(r, "2", deployment("replicas: 2", ""), service))
-				w.destroy()
-				return w.Steps[len(w.Steps)-back]
-			}
-			life(0)
-			measure(b, life)
-		})
-	}
-}

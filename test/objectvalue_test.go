@@ -1,7 +1,6 @@
 package test
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -181,15 +180,4 @@ func TestEveryListedAPIResourceResolves(t *testing.T) {
 			require.Equal(t, []string{group, plural}, []string{got.Group, got.Plural})
 		}
 	}
-}
-
-func BenchmarkObjectValue(b *testing.B) {
-	w := newWorld(b, small)
-	w.create(loadBalancer)
-	read := func(i int) cfn.Step {
-		w.deploy(direct(w.objectValue("service", "lb", fmt.Sprintf(".spec.ports[%d].port", i%2))))
-		return w.lastStep()
-	}
-	read(0)
-	measure(b, read)
 }

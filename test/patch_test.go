@@ -391,14 +391,3 @@ func TestPatchFunctionIsSmall(t *testing.T) {
 	require.Contains(t, string(out), "internal/objectvalue")
 	require.NotRegexp(t, `helm\.sh|internal/sandbox|internal/manifest`, string(out))
 }
-
-func BenchmarkPatch(b *testing.B) {
-	w := newWorld(b, small)
-	w.create(web)
-	edit := func(i int) cfn.Step {
-		w.deploy(direct(w.patch("deployment/web", "strategic", fmt.Sprintf(`{spec: {minReadySeconds: %d}}`, i%500), "")))
-		return w.lastStep()
-	}
-	edit(0)
-	measure(b, edit)
-}

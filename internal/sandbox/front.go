@@ -25,6 +25,7 @@ type Interceptor func(w http.ResponseWriter, r *http.Request, next http.Handler)
 // Front is another EKS cluster, with its own name, endpoint and CA, in front of a real control plane.
 // It is where tests count requests and inject faults.
 type Front struct {
+	CA        []byte
 	server    *httptest.Server
 	intercept atomic.Pointer[Interceptor]
 }
@@ -49,7 +50,7 @@ func (s *Sandbox) AddFront(name string, cluster *Cluster) (*Front, error) {
 	}
 	quiet := log.New(io.Discard, "", 0)
 	proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: quiet}
-	f := &Front{}
+	f := &Front{CA: certPEM}
 	f.Intercept(nil)
 	f.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*f.intercept.Load())(w, r, proxy) }))
 	f.server.TLS, f.server.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, true

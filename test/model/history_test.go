@@ -59,7 +59,9 @@ func play(t *rapid.T, r *rig) {
 
 	for range rapid.IntRange(8, 20).Draw(t, "deployments") {
 		h.meddleBetween()
-		h.deploy()
+		if stuck := h.deploy(); stuck {
+			return
+		}
 	}
 	t.Logf("delete the stack")
 	require.NoError(t, h.stack.Delete(context.Background()))
@@ -93,7 +95,8 @@ func (h *history) slotsOf(event cfn.Event) (old, next slot) {
 	return h.slots[slotKey(event.LogicalResourceID, event.OldResourceProperties)], h.slots[slotKey(event.LogicalResourceID, event.ResourceProperties)]
 }
 
-func (h *history) deploy() {
+// deploy reports the one case in which a rollback is refused: it lists an object again that has lost its claim.
+func (h *history) deploy() (stuck bool) {
 	a := author{t: h.t, old: h.inForce, next: h.inForce.clone(), serial: &h.serial}
 	for range rapid.IntRange(1, 3).Draw(h.t, "edits") {
 		h.tally[a.edit()]++
@@ -114,8 +117,13 @@ func (h *history) deploy() {
 	err := deploy(context.Background(), h.resources(a.next)...)
 	h.mayFail = false
 	if failure, ok := errors.AsType[*cfn.Failure](err); ok {
+		old, s := h.slotsOf(failure.Step.Event)
+		if failure.Status == "UPDATE_ROLLBACK_FAILED" && s.kind == manifest && h.refusedToAdopt(failure.Step) &&
+			slices.ContainsFunc(s.things(), func(th thing) bool { return !old.lists(th) && (h.fates[th] == lost || h.fates[th] == either) }) {
+			h.tally["rollback refused for a lost claim"]++
+			return true
+		}
 		require.True(h.t, strings.HasSuffix(failure.Status, "ROLLBACK_COMPLETE"), "the stack is stuck: %v", err)
-		_, s := h.slotsOf(failure.Step.Event)
 		require.True(h.t, s.broken || s.garbled || h.killed == failure.Step.Event.RequestID || h.refusedToAdopt(failure.Step), "failed for no reason: %v", err)
 	} else {
 		require.NoError(h.t, err)
@@ -125,6 +133,7 @@ func (h *history) deploy() {
 		h.inForce = a.next
 	}
 	h.checkSettled()
+	return false
 }
 
 var adoptionRemedy = regexp.MustCompile(`set (Adopt|Overwrite) to true`)
@@ -220,10 +229,14 @@ func (h *history) checkLogs() {
 	if h.t.Failed() {
 		h.t.Logf("the log's end:\n%s", strings.Join(lines[max(0, len(lines)-40):], "\n"))
 	}
+	requireDiscreet(h.t, lines)
+}
+
+func requireDiscreet(t require.TestingT, lines []string) {
 	log := strings.Join(lines, "\n")
 	for _, never := range []string{planted, "k8s-aws-v1", "X-Amz-Signature", "DATA RACE", `"panic"`} {
 		if at := strings.Index(log, never); at >= 0 {
-			h.t.Fatalf("the log has %s:\n%s", never, log[max(0, at-300):min(len(log), at+4000)])
+			require.Fail(t, "the log has "+never, log[max(0, at-300):min(len(log), at+4000)])
 		}
 	}
 }

@@ -17,7 +17,15 @@ import (
 var (
 	box      *sandbox.Sandbox
 	clusters [2]*sandbox.Cluster
+	soak     = flag.Bool("soak", false, "run for many thousands of events")
 )
+
+func quickOrSoak(quick, long int) int {
+	if *soak {
+		return long
+	}
+	return quick
+}
 
 func TestMain(m *testing.M) {
 	// Seeded and quick, unless the command line says otherwise.
@@ -44,6 +52,8 @@ func run(m *testing.M) (err error) {
 
 func TestHistories(t *testing.T) {
 	r := newRig(t, "")
-	rapid.Check(t, func(t *rapid.T) { play(t, r) })
+	for r.tally["events"] < quickOrSoak(1, 10000) {
+		rapid.Check(t, func(t *rapid.T) { play(t, r) })
+	}
 	t.Logf("played %v", r.tally)
 }
