@@ -6,7 +6,7 @@ export AWS_EC2_METADATA_DISABLED := true
 GOLANGCI_LINT ?= golangci-lint
 CFN_LINT ?= cfn-lint
 
-.PHONY: help demo test bench lint build
+.PHONY: help demo test race test-cdk fuzz soak bench lint build dist
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 10
@@ -19,8 +19,25 @@ demo: ## Create, update, roll back and delete a stack on a real API server
 test: ## Run every test; the first run fetches or builds the control plane
 	go test -count=1 -parallel=8 -timeout=60m ./...
 
-bench: ## Time the functions on the sandbox
-	go test -run='^$$' -bench=. -timeout=60m ./test
+# GOFLAGS reaches the functions that the tests build, as a flag of go test would not.
+race: ## Play the model's histories with the race detector, which needs a C compiler
+	CGO_ENABLED=1 GOFLAGS="$(GOFLAGS) -race" go test -count=1 -timeout=60m -run='Histories|Crowd' ./test/model
+
+test-cdk: ## Type-check, lint and test the npm package
+	cd cdk && npm ci && npm run lint && npm test
+
+FUZZTIME ?= 20s
+
+fuzz: ## Fuzz each parser for FUZZTIME
+	grep -rE '^func Fuzz' --include='*_test.go' internal pkg | sed -E 's|/[^/]*:func | |; s|\(.*||' | while read -r dir name; do \
+		go test -run='^$$' -fuzz="^$$name$$" -fuzztime=$(FUZZTIME) "./$$dir" || exit; done
+
+soak: ## Play over 10,000 events of new random histories, a crowd, and a long-lived function
+	go test -count=1 -v -timeout=120m -run='Histories|Crowd|Flat' ./test/model -soak -rapid.seed=0
+
+bench: ## Time the functions against CDK's handler, and redraw the chart
+	go run ./internal/bench -chart docs/performance.svg
+	go test -run='^$$' -bench=. -benchtime=10x -timeout=60m ./test
 
 lint: ## Run go vet, golangci-lint and cfn-lint
 	go vet ./...
@@ -42,7 +59,6 @@ build-PatchFunction:
 build-AddonFunction:
 	$(call bootstrap,addon)
 
-.PHONY: dist
 VERSION ?= $(shell git describe --tags --always --dirty)
 TOOL_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 FUNCTION_ARCHITECTURES ?= arm64 x86_64

@@ -32,7 +32,7 @@ func FuzzPutBackUndoesAnyChange(f *testing.F) {
 			before == nil || after == nil || hasNull(before) || hasNull(after) {
 			return
 		}
-		stored, err := parseRecord((&record{Patches: []*entry{{Fields: changes(before, after)}}}).encode())
+		stored, err := parseRecord((&record{Version: version, Patches: []*entry{{Fields: changes(before, after)}}}).encode())
 		require.NoError(t, err)
 		got, err := json.Marshal(putBack(after, stored.Patches[0].Fields))
 		require.NoError(t, err)
