@@ -38,29 +38,23 @@ func (h handler) deleter(req function.Request, p properties, state *progress) *o
 	return o
 }
 
-// clearAbandoned removes what a failed change of target wrote. The rollback succeeds without it,
-// since the change has often failed because that cluster cannot be used.
 func (h handler) clearAbandoned(ctx context.Context, rollback *operation, abandoned properties) {
-	start := time.Now()
-	deadline, _ := ctx.Deadline()
-	ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
-	defer cancel()
 	rollback.state.Cleared = true
 	o := h.operation(rollback.req, abandoned, &progress{})
 	o.actor.ID = ""
-	// A late copy of a rollback must not remove what a later change of target has made.
-	_, home, err := rollback.read(ctx)
-	if err == nil && home.mine() == nil {
-		if _, away, err := o.read(ctx); err == nil && !away.lastFailed() {
-			return
+	o.req.ClearAbandoned(ctx, o.id(), func(ctx context.Context) error {
+		// A late copy of a rollback must not remove what a later change of target has made.
+		_, home, err := rollback.read(ctx)
+		if err != nil || home.mine().Late(rollback.actor) {
+			return err
 		}
-	}
-	if err == nil && !home.mine().Late(rollback.actor) {
-		err = o.delete(ctx)
-	}
-	if err != nil {
-		o.req.Warn(start, "could not clear away a failed change of target", "addon", o.id(), "error", err.Error())
-	}
+		if home.mine() == nil {
+			if _, away, err := o.read(ctx); err == nil && !away.lastFailed() {
+				return nil
+			}
+		}
+		return o.delete(ctx)
+	})
 }
 
 func (o *operation) delete(ctx context.Context) error {

@@ -64,6 +64,15 @@ func (r *Record) Stamp(a Actor) {
 	r.Released = slices.DeleteFunc(r.Released, func(rel Release) bool { return rel.By == a.Key() })
 }
 
+// ClaimForCDK claims what a CDK-made resource holds without a claim, before it moves away. Its id does
+// not name its target, so only by this claim can a rollback tell that it is one.
+func (r *Record) ClaimForCDK(a Actor) {
+	if a.MadeByCDK() && r.Claims.Of(a) == nil && r.ReleaseBy(a) == nil {
+		r.Adopted = false
+		r.Stamp(a)
+	}
+}
+
 // ReleaseBy returns the note that the actor left when it let go, or nil.
 func (r Record) ReleaseBy(a Actor) *Release {
 	if i := slices.IndexFunc(r.Released, func(rel Release) bool { return rel.By == a.Key() }); i >= 0 {

@@ -13,3 +13,14 @@ func HalfTime(ctx context.Context) (context.Context, context.CancelFunc) {
 	}
 	return context.WithCancel(ctx)
 }
+
+// ClearAbandoned has remove undo what a failed change of target wrote. The rollback succeeds without
+// that, since the change has often failed because its target cannot be used.
+func (r Request) ClearAbandoned(ctx context.Context, target string, remove func(context.Context) error) {
+	start := time.Now()
+	ctx, cancel := HalfTime(ctx)
+	defer cancel()
+	if err := remove(ctx); err != nil {
+		r.Warn(start, "could not clear away a failed change of target", "target", target, "error", err.Error())
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/signin"
@@ -24,11 +23,15 @@ func (c *change) settleID(ctx context.Context, mine *claim.Claim) error {
 	c.old, oldErr = decode(c.req, c.req.OldResourceProperties)
 	c.oldUnsound = oldErr != nil
 	c.release.hideValues(c.old.values)
+	earlier := ""
+	if mine != nil {
+		earlier = mine.ID
+	}
 	switch idTarget := claim.TargetOf(c.actor.ID); {
 	case c.old.target() == target, c.oldUnsound && (idTarget == "" || idTarget == target):
 		c.listedBefore = true
 		return nil
-	case idTarget == target, idTarget == "" && mine != nil && mine.ID == c.actor.ID:
+	case c.actor.ReturnsTo(target, earlier):
 		c.listedBefore, c.abandoned = true, true
 		return nil
 	case c.actor.MadeByCDK():
@@ -36,15 +39,11 @@ func (c *change) settleID(ctx context.Context, mine *claim.Claim) error {
 			return fmt.Errorf("recording the physical id on %s before leaving it: %w", c.old.target(), err)
 		}
 	}
-	// A release that an earlier life of the resource still holds keeps that life's id.
-	if c.actor.ID = claim.NewID(c.req.Event, target); mine != nil {
-		c.actor.ID = mine.ID
-	}
+	c.actor.MoveTo(target, earlier)
 	return nil
 }
 
-// stampOld claims the old release under an id that does not name it, as CDK's do not. Only by that
-// claim can a rollback tell that it is one.
+// stampOld claims the old release for a CDK-made resource.
 func (c *change) stampOld(ctx context.Context) error {
 	old, err := c.open(c.req, c.old)
 	if err != nil {
@@ -58,10 +57,7 @@ func (c *change) stampOld(ctx context.Context) error {
 		if err != nil || !old.exists() {
 			return err
 		}
-		if rec.Claims.Of(c.actor) == nil && rec.ReleaseBy(c.actor) == nil {
-			rec.Adopted = false
-			rec.Stamp(c.actor)
-		}
+		rec.ClaimForCDK(c.actor)
 		if running := old.deployed(); running != nil {
 			rec.Back = []wayBack{c.wayBackTo(running)}
 		}
@@ -69,16 +65,8 @@ func (c *change) stampOld(ctx context.Context) error {
 	})
 }
 
-// clearAbandoned removes what a failed move wrote. The rollback succeeds without it, since the move
-// has often failed because its target cannot be used.
 func (c *change) clearAbandoned(ctx context.Context) {
-	start := time.Now()
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
-	if err := c.delete(ctx, c.req, claim.Actor{Event: c.req.Event}, c.old); err != nil {
-		c.req.Warn(start, "could not clear away a failed move", "error", err.Error())
-	}
+	c.req.ClearAbandoned(ctx, c.old.target(), func(ctx context.Context) error {
+		return c.delete(ctx, c.req, claim.Actor{Event: c.req.Event}, c.old)
+	})
 }

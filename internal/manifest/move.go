@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
-	"github.com/cfnkube/cfnkube/internal/function"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/signin"
 )
@@ -21,25 +19,21 @@ func (c *change) planMove(ctx context.Context) error {
 			earlier = mine.ID
 		}
 	}
-	switch target := claim.TargetOf(c.actor.ID); {
-	case target == c.new.Cluster, target == "" && earlier == c.actor.ID:
+	switch {
+	case c.actor.ReturnsTo(c.new.Cluster, earlier):
 		c.abandoned = true
 		c.listsWhatItDid()
 		return nil
-	case target == "":
+	case claim.TargetOf(c.actor.ID) == "":
 		if err := c.stampOld(ctx); err != nil {
 			return fmt.Errorf("recording the physical id in cluster %q before leaving it: %w", c.old.Cluster, err)
 		}
 	}
-	// Objects that an earlier life of the resource still holds here keep that life's id.
-	if c.actor.ID = earlier; earlier == "" {
-		c.actor.ID = claim.NewID(c.req.Event, c.new.Cluster)
-	}
+	c.actor.MoveTo(c.new.Cluster, earlier)
 	return nil
 }
 
-// stampOld claims the old cluster's objects under an id that does not name its cluster, as CDK's do
-// not. Only by those claims can a rollback tell that it is one.
+// stampOld claims the old cluster's objects for a CDK-made resource.
 func (c *change) stampOld(ctx context.Context) error {
 	client, err := c.clusters.Client(c.old.Access)
 	if err != nil {
@@ -57,22 +51,12 @@ func (c *change) stampOld(ctx context.Context) error {
 		return err
 	}
 	return parallel.All(ctx, items, func(ctx context.Context, it *item) error {
-		return editRecord(ctx, client, it, func(record *claim.Record) {
-			if record.Claims.Of(c.actor) == nil && record.ReleaseBy(c.actor) == nil && c.actor.MadeByCDK() {
-				record.Adopted = false
-				record.Stamp(c.actor)
-			}
-		})
+		return editRecord(ctx, client, it, func(record *claim.Record) { record.ClaimForCDK(c.actor) })
 	})
 }
 
-// clearAbandoned removes what a failed move wrote. The rollback succeeds without it, since the move
-// has often failed because that cluster cannot be used.
 func (c *change) clearAbandoned(ctx context.Context) {
-	start := time.Now()
-	ctx, cancel := function.HalfTime(ctx)
-	defer cancel()
-	if err := c.delete(ctx, c.req, claim.Actor{Event: c.req.Event}, c.old); err != nil {
-		c.req.Warn(start, "could not clear away a failed move", "cluster", c.old.Cluster, "error", err.Error())
-	}
+	c.req.ClearAbandoned(ctx, c.old.Cluster, func(ctx context.Context) error {
+		return c.delete(ctx, c.req, claim.Actor{Event: c.req.Event}, c.old)
+	})
 }

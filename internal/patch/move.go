@@ -3,7 +3,6 @@ package patch
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/function"
@@ -61,13 +60,9 @@ func (t *target) isNamedBy(ctx context.Context, p properties) (bool, error) {
 	return targetName(p.Cluster, ref) == t.name, err
 }
 
-// clearAbandoned undoes what a failed change of target wrote. The rollback succeeds without it.
 func (h handler) clearAbandoned(ctx context.Context, req function.Request) {
-	start := time.Now()
-	ctx, cancel := function.HalfTime(ctx)
-	defer cancel()
 	old, _ := decode(req, req.OldResourceProperties)
-	if err := h.whereFound(ctx, req, old, func(t *target) error { return t.restore(ctx, claim.Actor{Event: req.Event}, old) }); err != nil {
-		req.Warn(start, "could not clear away a failed change of target", "error", err.Error())
-	}
+	req.ClearAbandoned(ctx, old.Cluster+"/"+old.target.Name, func(ctx context.Context) error {
+		return h.whereFound(ctx, req, old, func(t *target) error { return t.restore(ctx, claim.Actor{Event: req.Event}, old) })
+	})
 }
