@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os/exec"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -242,6 +243,47 @@ func TestScale(t *testing.T) {
 	w.destroy()
 	require.EqualValues(t, 2, w.field(web, "spec", "replicas"))
 	require.Empty(t, w.get(web).GetAnnotations())
+}
+
+func TestScaleAmongOtherWriters(t *testing.T) {
+	scale := func(w *world) cfn.Resource {
+		return with(w.patch("deployment/web", "merge", `{spec: {replicas: 5}}`, ""), "Subresource", "scale")
+	}
+	isWrite := func(r *http.Request, path string) bool {
+		return r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, path) && !r.URL.Query().Has("dryRun")
+	}
+	t.Run("a controller answers every write", func(t *testing.T) {
+		w := newWorld(t, small)
+		w.create(deployment("replicas: 2", ""))
+		var seen atomic.Int64
+		w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+			if next.ServeHTTP(rw, r); isWrite(r, "/web") {
+				w.edit(web, fmt.Sprintf(`{status: {collisionCount: %d}}`, seen.Add(1)), "status")
+			}
+		})
+		w.deploy(scale(w))
+		require.EqualValues(t, 5, w.field(web, "spec", "replicas"))
+		w.destroy()
+		require.EqualValues(t, 2, w.field(web, "spec", "replicas"))
+		require.NotContains(t, w.json(web, "metadata"), "cfnkube.io")
+	})
+	for name, c := range map[string]struct{ theirs, restored int }{"an autoscaler comes first": {3, 3}, "a copy of the event comes first": {5, 2}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, small)
+			w.create(deployment("replicas: 2", ""))
+			var once sync.Once
+			w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+				if isWrite(r, "/scale") {
+					once.Do(func() { w.edit(web, fmt.Sprintf(`{spec: {replicas: %d}}`, c.theirs)) })
+				}
+				next.ServeHTTP(rw, r)
+			})
+			w.deploy(scale(w))
+			require.EqualValues(t, 5, w.field(web, "spec", "replicas"))
+			w.destroy()
+			require.EqualValues(t, c.restored, w.field(web, "spec", "replicas"))
+		})
+	}
 }
 
 func TestSecretValuesStayOutOfTheRecord(t *testing.T) {

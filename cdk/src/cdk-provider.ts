@@ -16,12 +16,22 @@ export function isV1Cluster(construct: IConstruct): construct is eks.ICluster {
   return 'kubectlRole' in construct && 'addManifest' in construct;
 }
 
-export function handlerOf(provider: CdkProvider): lambda.CfnFunction {
-  const handler = provider.node.tryFindChild('Handler')?.node.defaultChild;
-  if (!(handler instanceof lambda.CfnFunction)) {
+function partsOf(provider: CdkProvider) {
+  const owner = provider.node.tryFindChild('Handler');
+  const handler = owner?.node.defaultChild;
+  if (!(owner instanceof lambda.Function && handler instanceof lambda.CfnFunction)) {
     throw new Error(`${provider.node.path} has no function named Handler, so this version of aws-cdk-lib needs a newer cfnkube`);
   }
-  return handler;
+  return { owner, handler };
+}
+
+export function handlerOf(provider: CdkProvider): lambda.CfnFunction {
+  return partsOf(provider).handler;
+}
+
+/** The construct around the handler's resource. */
+export function ownerOf(provider: CdkProvider): lambda.Function {
+  return partsOf(provider).owner;
 }
 
 /** Reports whether the provider is inside the construct, or serves it as a cluster. */

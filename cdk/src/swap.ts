@@ -1,7 +1,7 @@
 import { AspectPriority, Aspects, Stage } from 'aws-cdk-lib';
 import * as lambda from 'aws-cdk-lib/aws-lambda';
 import type { IConstruct } from 'constructs';
-import { belongsTo, type CdkProvider, handlerOf, isCdkProvider } from './cdk-provider';
+import { belongsTo, type CdkProvider, handlerOf, isCdkProvider, ownerOf } from './cdk-provider';
 import { codeOf } from './code';
 
 const swapped = new WeakSet<CdkProvider>();
@@ -85,7 +85,7 @@ function removeLayers(provider: CdkProvider): void {
 function replaceCode(provider: CdkProvider): void {
   const handler = handlerOf(provider);
   const { runtime, architecture, code, handler: entry } = codeOf('kubectl');
-  const owner = provider.node.findChild('Handler');
+  const owner = ownerOf(provider);
   owner.node.tryRemoveChild('Code');
   const { s3Location } = code.bind(owner);
   code.bindToResource(handler);

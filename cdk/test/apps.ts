@@ -66,8 +66,10 @@ export function shop(app: App, module: Module, edition: 1 | 2 | 3, suffix = '') 
   const v = String(edition);
   const first = edition === 1;
   // The modules' constructs take the same properties, and each its own cluster.
+  /* eslint-disable @typescript-eslint/no-unsafe-enum-assignment -- the cluster's module is the constructs' */
   const { KubernetesManifest, KubernetesPatch, KubernetesObjectValue, HelmChart } = (module === 'aws-eks' ? eks : eksv2) as typeof eks;
   const common = { cluster: cluster as eks.Cluster };
+  /* eslint-enable @typescript-eslint/no-unsafe-enum-assignment */
 
   const manifest = new KubernetesManifest(stack, `Workloads${suffix}`, {
     ...common,

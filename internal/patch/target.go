@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,7 +28,15 @@ type target struct {
 	// resolved are the secrets in the new patch.
 	resolved redact.Values
 	// wrote says that some delivery of this event may have written.
-	wrote bool
+	wrote   bool
+	refused *refusal
+}
+
+// refusal is an announced write to a subresource that this invocation is known not to have made.
+type refusal struct {
+	announcement string
+	// intended is the fingerprint that it would have given, as a concurrent copy of the event may have.
+	intended string
 }
 
 func (h handler) newTarget(req function.Request, client *kube.Client, cluster string, ref kube.Ref) *target {
@@ -65,12 +74,16 @@ func (t *target) reconcile(ctx context.Context, act func(*record) error) error {
 		return t.withdraw(ctx)
 	})
 	t.wrote = t.wrote || kube.InDoubt(err)
+	if err != nil && t.refused != nil {
+		return cmp.Or(t.withdraw(ctx), err)
+	}
 	return err
 }
 
 // record reads the record, and first settles a write to a subresource that was left pending.
 func (t *target) record(ctx context.Context) (*record, error) {
-	r, err := parseRecord(t.live.GetAnnotations()[claim.PatchAnnotation])
+	annotation := t.live.GetAnnotations()[claim.PatchAnnotation]
+	r, err := parseRecord(annotation)
 	if err != nil {
 		return nil, unreadable{fmt.Errorf("%s: cannot read the annotation %s: %w; use the release that wrote it, or remove it", t.ref, claim.PatchAnnotation, err)}
 	}
@@ -81,7 +94,9 @@ func (t *target) record(ctx context.Context) (*record, error) {
 	if err != nil {
 		return nil, err
 	}
-	if fingerprint(current, r.Pending.Subresource) != r.Pending.Before {
+	now := fingerprint(current, r.Pending.Subresource)
+	changedByOthers := t.refused != nil && t.refused.announcement == annotation && t.refused.intended != now
+	if now != r.Pending.Before && !changedByOthers {
 		return r.Pending.Next, t.writeObject(ctx, t.live.Object, r.Pending.Next)
 	}
 	r.Pending = nil

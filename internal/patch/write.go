@@ -1,7 +1,6 @@
 package patch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -72,12 +71,14 @@ func (t *target) write(ctx context.Context, subresource string, before, after ma
 			return err
 		}
 	}
+	t.refused = nil
 	result, err := t.send(ctx, subresource, after, announced.encode(), false)
-	if err != nil && !kube.InDoubt(err) {
-		// This write is known not to have happened, whatever else has changed the subresource.
-		return cmp.Or(t.withdraw(ctx), err)
-	}
 	if err != nil {
+		// The announcement stays for the next try. A Deployment's controller answers each change of an
+		// annotation with a write, so announcing anew would bring the same conflict every time.
+		if !kube.InDoubt(err) {
+			t.refused = &refusal{announcement: announced.encode(), intended: fingerprint(stored, subresource)}
+		}
 		return err
 	}
 	if subresource != "scale" {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bytes"
 	"crypto/tls"
 	"io"
 	"log"
@@ -52,7 +53,13 @@ func (s *Sandbox) AddFront(name string, cluster *Cluster) (*Front, error) {
 	proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: quiet}
 	f := &Front{CA: certPEM}
 	f.Intercept(nil)
-	f.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*f.intercept.Load())(w, r, proxy) }))
+	f.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A client stops sending at an early 403, and the proxy would wait for the rest before it ends the reply.
+		if body, err := io.ReadAll(r.Body); err == nil {
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			(*f.intercept.Load())(w, r, proxy)
+		}
+	}))
 	f.server.TLS, f.server.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, true
 	f.server.Config.ErrorLog = quiet
 	f.server.StartTLS()

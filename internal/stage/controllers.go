@@ -124,11 +124,6 @@ func deedFor(live *unstructured.Unstructured) deed {
 		return balanced
 	case "MutatingWebhookConfiguration.admissionregistration.k8s.io", "ValidatingWebhookConfiguration.admissionregistration.k8s.io":
 		return deed{words: "stored but never called" + noNodes}
-	case "APIService.apiregistration.k8s.io":
-		// One that is unavailable would stall the deletion of every namespace.
-		if text(live, "spec", "service", "name") != "" {
-			return deed{fields{"spec": fields{"service": nil, "caBundle": nil, "insecureSkipTLSVerify": nil}}, "cut off from its service" + noNodes}
-		}
 	case "CustomResourceDefinition.apiextensions.k8s.io":
 		if text(live, "spec", "conversion", "strategy") == "Webhook" {
 			return deed{fields{"spec": fields{"conversion": fields{"strategy": "None", "webhook": nil}}}, "cut off from its conversion webhook" + noNodes}

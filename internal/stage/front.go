@@ -76,6 +76,9 @@ func (p *plane) intercept(w http.ResponseWriter, r *http.Request, next http.Hand
 	}
 	reply := httptest.NewRecorder()
 	r.Header.Del("Accept-Encoding")
+	if x.APIGroup == "apiregistration.k8s.io" && x.Subresource == "" && !x.DryRun {
+		next = withoutService(next, scene.Note)
+	}
 	next.ServeHTTP(reply, r)
 	if written := (&unstructured.Unstructured{}); reply.Code < http.StatusMultipleChoices && written.UnmarshalJSON(reply.Body.Bytes()) == nil {
 		x.Object, x.Created = written, reply.Code == http.StatusCreated

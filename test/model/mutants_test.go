@@ -13,16 +13,17 @@ import (
 	"pgregory.net/rapid"
 )
 
-// verdict keeps what rapid would fail a test with.
+// verdict keeps what rapid would fail a test with. rapid logs the failing history, with its assertion.
 type verdict struct {
 	*testing.T
-	failure string
+	failed bool
+	log    strings.Builder
 }
 
-func (v *verdict) Errorf(format string, args ...any) { v.failure += fmt.Sprintf(format, args...) }
-func (v *verdict) Failed() bool                      { return v.failure != "" }
-func (*verdict) FailNow()                            {}
-func (*verdict) Logf(string, ...any)                 {}
+func (v *verdict) Errorf(string, ...any)           { v.failed = true }
+func (v *verdict) Failed() bool                    { return v.failed }
+func (*verdict) FailNow()                          {}
+func (v *verdict) Logf(format string, args ...any) { fmt.Fprintf(&v.log, format+"\n", args...) }
 
 // mutant builds the kubectl function with one piece of its source replaced.
 func mutant(t *testing.T, file, sound, broken string) string {
@@ -53,7 +54,8 @@ func TestTheModelCatchesBrokenChecks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, v := newRig(t, mutant(t, m.file, m.sound, m.broken)), &verdict{T: t}
 			rapid.Check(v, func(t *rapid.T) { play(t, r) })
-			require.Contains(t, v.failure, m.symptom)
+			require.True(t, v.failed)
+			require.Regexp(t, `Messages:.*`+m.symptom, v.log.String())
 			t.Logf("caught within %d events", r.tally["events"])
 		})
 	}
