@@ -25,7 +25,7 @@ func TestAddonAttributes(t *testing.T) {
 	}
 
 	w.deploy(w.addon("coredns"))
-	require.Equal(t, map[string]string{"env": "test", "team": "platform"}, w.addonTags("coredns"))
+	require.Equal(t, map[string]string{"env": "test", "team": "platform"}, w.corednsTags())
 
 	many := map[string]any{}
 	for i := range 47 {
@@ -200,10 +200,10 @@ func TestAddonRemovingAPropertyClearsIt(t *testing.T) {
 	w.deploy(with(full, "PodIdentityAssociations", podIdentities("coredns", roleTwo)))
 	live := w.liveAddon("coredns")
 	require.Equal(t, []any{"replicaCount: 3", roleOne, map[string]string{"coredns": roleTwo}}, []any{live.Configuration, live.Role, live.Associations})
-	require.Equal(t, map[string]string{"ours": "1", "theirs": "2"}, w.addonTags("coredns"))
+	require.Equal(t, map[string]string{"ours": "1", "theirs": "2"}, w.corednsTags())
 
 	w.deploy(w.addon("coredns"))
 	live = w.liveAddon("coredns")
 	require.Equal(t, []any{"{}", "", 0}, []any{live.Configuration, live.Role, len(live.Associations)})
-	require.Equal(t, map[string]string{"theirs": "2"}, w.addonTags("coredns"))
+	require.Equal(t, map[string]string{"theirs": "2"}, w.corednsTags())
 }

@@ -50,9 +50,9 @@ func (w *world) editDNS(edit func(*localaws.Addon)) {
 	box.AWS.PutAddon(w.name, a)
 }
 
-// addonTags leaves out the claims.
-func (w *world) addonTags(name string) map[string]string {
-	tags := w.liveAddon(name).Tags
+// corednsTags leaves out the claims.
+func (w *world) corednsTags() map[string]string {
+	tags := w.liveAddon("coredns").Tags
 	maps.DeleteFunc(tags, func(key, _ string) bool { return strings.HasPrefix(key, "cfnkube:claim:") })
 	return tags
 }

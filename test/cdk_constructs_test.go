@@ -57,7 +57,7 @@ func TestCDKAddonAndClusterInfoConstructs(t *testing.T) {
 	resources := app.resources(eksTypes)
 	w.deploy(resources...)
 	require.Equal(t, dnsLatest, w.Answer(resources[indexOf(resources, "Dns")].Name).Data["AddonVersion"])
-	require.Equal(t, map[string]string{"team": "platform", "env": "prod"}, w.addonTags("coredns"))
+	require.Equal(t, map[string]string{"team": "platform", "env": "prod"}, w.corednsTags())
 	info := w.Answer(resources[indexOf(resources, "Info")].Name).Data
 	require.Equal(t, "1.34", info["Version"])
 	require.Len(t, info, 8)

@@ -154,9 +154,10 @@ func describe(field stage.Field) string {
 		return field.Path + ":" + differingLines(before, after)
 	}
 	show := func(value any) string {
-		if value == nil {
+		switch value {
+		case nil:
 			return "(none)"
-		} else if value == stage.Masked {
+		case stage.Masked:
 			return stage.Masked
 		}
 		var text strings.Builder

@@ -33,7 +33,7 @@ Rules name objects. So before an update that adds or drops one, give the deploye
 	_ = cmd.RegisterFlagCompletionFunc("group", cobra.NoFileCompletions) // the flag exists
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if !groupName.MatchString(*group) || strings.HasPrefix(*group, "system:") {
-			return rehearsal.Usage{Err: errors.New("--group must be up to 63 letters, digits and _.:@-, and not begin with system:")}
+			return rehearsal.Usage{Err: errors.New("--group must be up to 63 letters, digits and _.:@-, and have no system: prefix")}
 		}
 		if err := f.load(paths); err != nil {
 			return err

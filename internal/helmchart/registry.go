@@ -52,7 +52,7 @@ func (l *Loader) pull(ctx context.Context, s Source, login *fetch.Login) (data [
 	if err != nil {
 		return nil, fmt.Errorf("%s is not an OCI reference", where)
 	}
-	credential := auth.EmptyCredential
+	var credential auth.Credential
 	if login != nil {
 		credential = auth.Credential{Username: login.Username, Password: login.Password}
 	} else if credential, err = l.ecrCredential(ctx, ref.Registry); err != nil {

@@ -3,6 +3,7 @@ package rehearsal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -114,7 +115,7 @@ func (r *Rehearsal) reportStep(step cfn.Step, outcome string) {
 	served := r.served[event.StackID+event.LogicalResourceID]
 	r.mu.Unlock()
 	r.report(Record{
-		Type: ResourceRecord, Stack: served.Stack, Resource: served.Path, ResourceType: event.ResourceType, Source: served.Position.String(),
+		Type: ResourceRecord, Stack: served.Stack, Resource: served.Path, ResourceType: event.ResourceType, Source: fmt.Sprint(served.Position),
 		Status: strings.ToUpper(event.RequestType) + "_" + outcome, Reason: step.Answer.Reason, DurationMs: step.Duration.Milliseconds(),
 	})
 }

@@ -161,7 +161,7 @@ func (s *scope) failure(name, resourceType string, err error) error {
 	}
 	s.report(Record{
 		Type: ResourceRecord, Stack: s.stack, Resource: s.prefix + name, ResourceType: resourceType,
-		Status: s.operation + "_FAILED", Reason: mistake.Cause, Source: mistake.Position.String(),
+		Status: s.operation + "_FAILED", Reason: mistake.Cause, Source: fmt.Sprint(mistake.Position),
 	})
 	return &cfn.Failure{Step: cfn.Step{Event: cfn.Event{RequestType: s.operation, LogicalResourceID: name}, Answer: cfn.Answer{Reason: mistake.Cause}}}
 }

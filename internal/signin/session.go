@@ -42,7 +42,7 @@ func (s *session) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := t.transport.RoundTrip(req)
 	switch {
 	case err != nil:
-		if ctx.Err() != context.Canceled { //nolint:errorlint // ctx.Err is never wrapped.
+		if ctx.Err() != context.Canceled {
 			s.expire(t)
 		}
 		return nil, retry.Fault(fmt.Errorf("no answer from cluster %q at https://%s: %w; check that the function's VPC and subnets have a route to it, "+

@@ -30,7 +30,7 @@ type Error struct {
 	Cause string
 }
 
-func (e *Error) Error() string { return e.Position.String() + ": " + e.Cause }
+func (e *Error) Error() string { return fmt.Sprintf("%s: %s", e.Position, e.Cause) }
 
 // Errorf returns an [*Error] at this place.
 func (p Position) Errorf(format string, args ...any) error {

@@ -17,7 +17,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 	"github.com/stretchr/testify/require"
 
-	. "github.com/cfnkube/cfnkube/pkg/cfnresponse" //nolint:revive,staticcheck // the package under test
+	. "github.com/cfnkube/cfnkube/pkg/cfnresponse" //nolint:revive // the package under test
 )
 
 const (
