@@ -196,6 +196,25 @@ func TestHelmCopiesOfAnEventAtOnce(t *testing.T) {
 	require.Empty(t, w.secretsLabelled(""))
 }
 
+func TestHelmReleaseGoesWhileItIsAdopted(t *testing.T) {
+	w := newWorld(t)
+	owner := w.otherStack()
+	owner.Provider.Function = w.start(setup{})
+	owner.deploy(w.small())
+	var lists atomic.Int64
+	w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		// The first list is the event's, and the second is Helm's own.
+		if strings.HasSuffix(r.URL.Path, "/secrets") && r.Method == http.MethodGet && lists.Add(1) == 2 {
+			owner.destroy()
+		}
+		next.ServeHTTP(rw, r)
+	})
+	w.deploy(with(w.small(), "Adopt", true))
+	require.Equal(t, "1", w.Answer("App").Data["Revision"])
+	w.destroy()
+	require.Nil(t, w.get(configMap("app", "")))
+}
+
 func TestHelmRidesOutFaults(t *testing.T) {
 	w := newWorld(t, setup{env: patient})
 	var seen sync.Map

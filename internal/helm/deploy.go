@@ -64,6 +64,9 @@ func (d *deployment) run(ctx context.Context) (*releasev1.Release, error) {
 		d.req.Info(start, done, "release", r.String(), "chart", d.pkg.Name, "version", d.pkg.Version, "revision", d.revision.Version)
 		return d.revision, nil
 	}
+	if d.revision == nil && !errors.Is(err, errRaced) && r.overtaken(ctx) {
+		err = errRaced // Helm reads the history again, and has many ways to object to what it then finds
+	}
 	err = fmt.Errorf("%s %s %s: %w", verb, d.pkg.Name, d.pkg.Version, err)
 	if d.new.atomic && d.revision != nil {
 		err = errors.Join(err, d.undo(ctx))

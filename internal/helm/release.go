@@ -70,6 +70,14 @@ func (r *release) read(ctx context.Context) error {
 	return err
 }
 
+// overtaken reports whether the history is known to have changed since it was read.
+func (r *release) overtaken(ctx context.Context) bool {
+	now := *r
+	return now.read(retry.Once(ctx)) == nil && !slices.EqualFunc(r.history, now.history, func(a, b *releasev1.Release) bool {
+		return a.Version == b.Version && a.Info.Status == b.Info.Status && a.Labels[requestLabel] == b.Labels[requestLabel]
+	})
+}
+
 // last is nil if there is no history.
 func (r *release) last() *releasev1.Release {
 	if len(r.history) == 0 {

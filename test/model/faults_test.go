@@ -3,7 +3,6 @@ package model
 import (
 	"context"
 	"encoding/json"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -41,7 +40,8 @@ type fault struct {
 	name    string
 	meddle  func()
 	kill    func()
-	pending sync.WaitGroup // the requests under way
+	pending sync.RWMutex // read-locked by the requests under way
+	over    bool         // the event has been answered, and its effects are about to be read
 
 	mu     sync.Mutex // guards the rest
 	left   int
@@ -71,16 +71,12 @@ func (f *fault) onKubernetes(w http.ResponseWriter, r *http.Request, next http.H
 		return
 	}
 	// A request that has arrived is carried out, though its sender dies.
-	body, err := io.ReadAll(r.Body)
-	if err != nil {
-		return
+	f.pending.RLock()
+	defer f.pending.RUnlock()
+	if f.over {
+		panic(http.ErrAbortHandler)
 	}
-	f.mu.Lock()
-	f.pending.Add(1)
-	f.mu.Unlock()
-	defer f.pending.Done()
 	r = r.WithContext(context.Background())
-	r.Body = io.NopCloser(strings.NewReader(string(body)))
 	if !f.due(r.Method != http.MethodGet && !r.URL.Query().Has("dryRun")) {
 		next.ServeHTTP(w, r)
 		return
@@ -176,7 +172,9 @@ func (h *history) under(f *fault, invoke func() ([]byte, error)) ([]byte, error)
 		defer front.Intercept(nil)
 	}
 	out, err := invoke()
-	f.pending.Wait()
+	f.pending.Lock()
+	defer f.pending.Unlock()
+	f.over = true
 	return out, err
 }
 
