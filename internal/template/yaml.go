@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/cfnkube/cfnkube/internal/yamltext"
 )
 
 func parseYAML(path string, text []byte) (*Node, error) {
@@ -56,15 +58,13 @@ func explainYAML(path string, text []byte, err error) error {
 	})
 	cause := "not valid YAML: " + yamlError.ReplaceAllString(err.Error(), "")
 	line := string(lines[i])
-	switch indent := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))]; {
+	switch indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]; {
 	case strings.Contains(indent, "\t"):
 		cause += "; indent with spaces, not tabs"
-	case strings.Contains(indent, "\u00a0"):
-		cause += "; indent with ordinary spaces, not no-break ones"
 	case twoTags.MatchString(line):
 		cause += "; one short tag cannot follow another, so write the first as Fn::NAME"
 	}
-	return Position{path, i + 1}.Errorf("%s", cause)
+	return Position{path, i + 1}.Errorf("%s%s", cause, yamltext.PasteHint(string(text), 1))
 }
 
 type yamlParser struct {

@@ -177,7 +177,7 @@ func (d Document) explain(err error) error {
 		if strings.Contains(m[2], "cannot start any token") || strings.Contains(m[2], "tab character") {
 			m[2] += "; indent with spaces, and quote text that begins with a symbol"
 		}
-		return d.problem(max(line, 1), m[2])
+		return d.problem(max(line, 1), m[2]+PasteHint(d.text, d.Line))
 	}
 	for phrase, what := range map[string]string{
 		"unknown anchor":     "uses an alias without an anchor; quote text that begins with *",

@@ -49,6 +49,8 @@ func TestErrorsGiveThePlaceAndNotTheContent(t *testing.T) {
 		"a: 1\n---\n# c\nb: 1\nc: hunter2: x\n": "document 2, line 5: mapping values are not allowed",
 		"a:\n\tb: hunter2\n":                    "line 2: found character that cannot start any token; indent with spaces",
 		"kind: A\nx: hunter2\nkind: B\n":        "line 3: a second kind in one document",
+		"a: 1\n---\nb:\u00a0hunter2\nc: 1\n":    "line 3 has a no-break space",
+		"```yaml\na: hunter2\n```\n":            "remove the Markdown fence on line 1",
 		"a: *hunter2\n":                         "document 1 (line 1) uses an alias without an anchor",
 		"a: {{resolve:hunter2}}\n":              "quote text that begins with {{",
 		"a: !!int hunter2\n":                    "holds a tag",
