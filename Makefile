@@ -37,7 +37,8 @@ soak: ## Play over 10,000 events of new random histories, a crowd, and a long-li
 
 bench: ## Time the functions against CDK's handler, and redraw the chart
 	go run ./internal/bench -chart docs/performance.svg
-	go test -run='^$$' -bench=. -benchtime=10x -timeout=60m ./test
+	go test -run='^$$' -bench=. -skip=Largest -benchtime=10x -timeout=60m ./test
+	go test -run='^$$' -bench=Largest -benchtime=1x -timeout=60m ./test
 
 lint: ## Run go vet, golangci-lint and cfn-lint
 	go vet ./...

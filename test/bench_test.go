@@ -47,6 +47,25 @@ func BenchmarkArgoCD(b *testing.B) {
 	w.measureCreate(b, with(w.inS3(string(text)), "Namespace", w.name))
 }
 
+// BenchmarkLargest is the life of a manifest at the limits of both objects and bytes, which sets MemorySize.
+func BenchmarkLargest(b *testing.B) {
+	w := newWorld(b, setup{env: patient, timeout: 15 * time.Minute})
+	version := func(letter string) cfn.Resource {
+		var text strings.Builder
+		for i := range 10000 {
+			text.WriteString(configMap(fmt.Sprint("c", i), strings.Repeat(letter, 3200)) + "\n---\n")
+		}
+		return with(w.inS3(text.String()), "Namespace", w.name)
+	}
+	first, second := version("a"), version("b")
+	w.measure(b, func(int) cfn.Step {
+		defer w.destroy()
+		w.deploy(first)
+		w.deploy(second)
+		return w.lastStep()
+	})
+}
+
 func BenchmarkLargeIndex(b *testing.B) {
 	w := newWorld(b)
 	repository := &chartRepository{w: w}
