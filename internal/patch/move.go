@@ -41,8 +41,8 @@ func (h handler) planUpdate(ctx context.Context, req function.Request, t *target
 			return false, err
 		}
 	}
-	if u.actor.ID = earlier; earlier == "" && t != nil {
-		u.actor.ID = claim.NewID(req.Event, t.name)
+	if t != nil {
+		u.actor.MoveTo(t.name, earlier)
 	}
 	return false, nil
 }
