@@ -16,7 +16,8 @@ export function isV1Cluster(construct: IConstruct): construct is eks.ICluster {
   return 'kubectlRole' in construct && 'addManifest' in construct;
 }
 
-function partsOf(provider: CdkProvider) {
+/** The handler's resource, and the construct around it. */
+export function partsOf(provider: CdkProvider): { owner: lambda.Function; handler: lambda.CfnFunction } {
   const owner = provider.node.tryFindChild('Handler');
   const handler = owner?.node.defaultChild;
   if (!(owner instanceof lambda.Function && handler instanceof lambda.CfnFunction)) {
@@ -27,11 +28,6 @@ function partsOf(provider: CdkProvider) {
 
 export function handlerOf(provider: CdkProvider): lambda.CfnFunction {
   return partsOf(provider).handler;
-}
-
-/** The construct around the handler's resource. */
-export function ownerOf(provider: CdkProvider): lambda.Function {
-  return partsOf(provider).owner;
 }
 
 /** Reports whether the provider is inside the construct, or serves it as a cluster. */

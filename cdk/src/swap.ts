@@ -1,7 +1,7 @@
 import { AspectPriority, Aspects, Stage } from 'aws-cdk-lib';
 import * as lambda from 'aws-cdk-lib/aws-lambda';
 import type { IConstruct } from 'constructs';
-import { belongsTo, type CdkProvider, handlerOf, isCdkProvider, ownerOf } from './cdk-provider';
+import { belongsTo, type CdkProvider, handlerOf, isCdkProvider, partsOf } from './cdk-provider';
 import { codeOf } from './code';
 
 const swapped = new WeakSet<CdkProvider>();
@@ -83,9 +83,8 @@ function removeLayers(provider: CdkProvider): void {
 }
 
 function replaceCode(provider: CdkProvider): void {
-  const handler = handlerOf(provider);
+  const { owner, handler } = partsOf(provider);
   const { runtime, architecture, code, handler: entry } = codeOf('kubectl');
-  const owner = ownerOf(provider);
   owner.node.tryRemoveChild('Code');
   const { s3Location } = code.bind(owner);
   code.bindToResource(handler);
