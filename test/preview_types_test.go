@@ -173,3 +173,14 @@ func TestDriftOfAReleaseThatWasChangedByHand(t *testing.T) {
 	helm("uninstall", "app")
 	w.drift("App: missing release app")
 }
+
+func TestPreviewOfTheRollbackOfAFailedMoveOfAnAddon(t *testing.T) {
+	w := newPreviewWorld(t, setup{function: "addon"})
+	dns, ebs := w.addon("coredns"), w.addon(ebsDriver)
+	w.put(dns)
+	w.whenAddon("CreateAddon", localaws.Outcome{Fails: true})
+	move := w.event("Update", ebs, w.Answer("App").PhysicalResourceID)
+	move.OldResourceProperties = w.event("Update", dns, "").ResourceProperties
+	require.False(t, w.send(move).OK())
+	w.says([]preview.Step{w.step(preview.Update, dns, ebs.Properties)}, "App: deleted add-on aws-ebs-csi-driver")
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/objectdiff"
 	"github.com/cfnkube/cfnkube/internal/pretend"
 	"github.com/cfnkube/cfnkube/internal/resource"
@@ -31,8 +32,7 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 	case err != nil && req.RequestType != cfnresponse.Delete, !o.named():
 		return h.plan(ctx, req)
 	}
-	thing, name := pretend.Thing{Cluster: o.cluster.Name, Key: o.id()}, "add-on "+o.name
-	step.Mark(thing, pretend.Looks)
+	step.Mark(o.thing(), pretend.Looks)
 	live, l, err := o.read(ctx)
 	if err != nil {
 		return h.plan(ctx, req) // which meets the same error, and knows what to make of it
@@ -41,30 +41,56 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 	if err != nil {
 		return resource.Plan{Err: o.explain(err)}
 	}
-	touch := func(after shown) {
-		if after != nil && before != nil {
-			step.Mend(name, after, before)
-		} else if after != nil {
-			step.Mend(name, after, nil)
-		}
-		step.Touch(thing, pretend.Touch{Name: name, Alias: o.id(), Before: before, After: after})
-	}
 	if step.Drift {
-		touch(o.wanted(before, l))
+		o.touch(ctx, before, o.wanted(before, l))
 		return resource.Plan{}
 	}
+	reportFormer := h.writer(req, p).watchFormer(ctx)
 	return h.plan(ctx, req).Then(func(result cfnresponse.Result, err error) (cfnresponse.Result, error) {
 		if err != nil {
 			return result, err
 		}
-		live, _ = o.describe(ctx) // the overlay has it by now
-		after, err := o.settingsOf(ctx, live)
-		touch(after)
+		reportFormer()
+		live, err = o.report(ctx, before)
 		if result.Data = map[string]string{"AddonVersion": result.Data["AddonVersion"]}; live != nil && !strings.HasPrefix(*live.AddonArn, pretendedARN) {
 			result.Data["Arn"] = *live.AddonArn
 		}
 		return result, err
 	})
+}
+
+// watchFormer returns what reports on the add-on that a rollback clears away. Like the rollback, it does without one out of reach.
+func (o *operation) watchFormer(ctx context.Context) (report func()) {
+	if o.req.RequestType != cfnresponse.Update || o.actor.Aim != claim.Back {
+		return func() {}
+	}
+	live, _ := o.former.once().describe(ctx)
+	before, _ := o.former.once().settingsOf(ctx, live)
+	return func() {
+		if before != nil {
+			_, _ = o.former.report(ctx, before)
+		}
+	}
+}
+
+func (o *operation) thing() pretend.Thing { return pretend.Thing{Cluster: o.cluster.Name, Key: o.id()} }
+
+// report notes what has become of the add-on in the overlay, and returns it.
+func (o *operation) report(ctx context.Context, before shown) (*types.Addon, error) {
+	live, _ := o.describe(ctx) // the overlay has it by now
+	after, err := o.settingsOf(ctx, live)
+	o.touch(ctx, before, after)
+	return live, err
+}
+
+func (o *operation) touch(ctx context.Context, before, after shown) {
+	step, name := pretend.In(ctx), "add-on "+o.name
+	if after != nil && before != nil {
+		step.Mend(name, after, before)
+	} else if after != nil {
+		step.Mend(name, after, nil)
+	}
+	step.Touch(o.thing(), pretend.Touch{Name: name, Alias: o.id(), Before: before, After: after})
 }
 
 func (o *operation) settingsOf(ctx context.Context, live *types.Addon) (shown, error) {
