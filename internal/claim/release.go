@@ -49,10 +49,15 @@ func (r Record) Release() string {
 // markedByAnother reports whether a release other than this one, which is "" for a manifest, holds the object by its annotations.
 func (r Record) markedByAnother(release string) bool { return r.marked != "" && r.marked != release }
 
+// heldByMarkAlone reports whether that release has no claim beside them.
+func (r Record) heldByMarkAlone(a Actor) bool {
+	return r.markedByAnother(a.release) && r.Claims.Of(Actor{}.ForRelease(r.marked)) == nil
+}
+
 // Others returns the holders beside the actor.
 func (r Record) Others(a Actor) Claims {
 	others := slices.DeleteFunc(slices.Clone(r.Claims), func(c Claim) bool { return c.belongsTo(a) })
-	if r.markedByAnother(a.release) && r.Claims.Of(Actor{}.ForRelease(r.marked)) == nil {
+	if r.heldByMarkAlone(a) {
 		others = append(others, Claim{Resource: releasePrefix + r.marked})
 	}
 	return others

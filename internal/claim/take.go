@@ -45,7 +45,7 @@ func (t Taken) Error() string {
 
 // Take claims a thing for the actor, and says how and why it may. Its error is a [Taken].
 func (r *Record) Take(a Actor, bid Bid) (hold Hold, why string, err error) {
-	if a.release != "" && r.markedByAnother(a.release) && r.Claims.Of(Actor{}.ForRelease(r.marked)) == nil {
+	if a.release != "" && r.heldByMarkAlone(a) {
 		// That release is about to lose its annotations, and must not lose its hold.
 		r.Claims = append(r.Claims, Claim{Resource: releasePrefix + r.marked, ID: r.marked, Place: a.Place})
 		if !r.copiedFrom(Actor{}.ForRelease(r.marked)) {

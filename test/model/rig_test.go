@@ -43,6 +43,9 @@ var serial atomic.Int64
 func newRig(t *testing.T) *rig {
 	r := &rig{first: newLambda(t), second: newLambda(t), early: newLambda(t)}
 	r.early.binaries = firstRelease
+	if *soak { // it has more processes than cores, and memory to spare
+		r.first.env = []string{"GOMAXPROCS=1", "GOGC=400"}
+	}
 	for i, cluster := range clusters {
 		var err error
 		r.clusterNames[i], r.admins[i] = fmt.Sprintf("cluster-%06d", serial.Add(1)), dynamic.NewForConfigOrDie(cluster.Config)
@@ -101,6 +104,7 @@ func (r *rig) newSite(t require.TestingT) site {
 // starts a new one where the last has died.
 type lambda struct {
 	binaries map[string]string // to run in place of the checkout's
+	env      []string
 
 	mu      sync.Mutex // guards the rest
 	running map[string]*sandbox.Function
@@ -141,7 +145,7 @@ func (l *lambda) function(ctx context.Context, name string) (_ *sandbox.Function
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.running[name] == nil {
-		env := []string{"CFNKUBE_FAULT_RETRY_SECONDS=40", "CFNKUBE_NOT_YET_RETRY_SECONDS=10"}
+		env := append([]string{"CFNKUBE_FAULT_RETRY_SECONDS=40", "CFNKUBE_NOT_YET_RETRY_SECONDS=10"}, l.env...)
 		options := sandbox.FunctionOptions{Timeout: time.Minute, Env: env, Binary: l.binaries[name], Aliases: aliases()}
 		l.running[name], err = box.StartFunction(ctx, name, options)
 	}
