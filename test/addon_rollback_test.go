@@ -3,6 +3,7 @@ package test
 import (
 	"maps"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -199,6 +200,25 @@ func TestLateCopiesOfAnAddonChangeNothing(t *testing.T) {
 			require.Zero(t, w.liveAddon(ebsDriver))
 		})
 	}
+}
+
+func TestAddonKnowsALateCopyThoughItsDeleteEndedWithTheClaim(t *testing.T) {
+	w := addonWorld(t)
+	w.deploy(w.addon("coredns", "Adopt", true, "AddonVersion", dnsOld))
+	create := w.lastStep().Event
+	var released atomic.Bool
+	stop := box.AWS.Fail(func(call localaws.Call) *localaws.Error {
+		if w.concerns(call) && call.Action == "eks:TagResource" && released.Load() {
+			return &localaws.Error{Status: 400, Code: "BadRequestException", Message: "as if the function had died"}
+		}
+		released.CompareAndSwap(false, w.concerns(call) && call.Action == "eks:UntagResource")
+		return nil
+	})
+	w.deploy(named("B", w.addon("coredns", "Adopt", true, "AddonVersion", dnsLatest)))
+	stop()
+	require.True(t, released.Load())
+	require.True(t, w.send(create).OK())
+	require.Equal(t, dnsLatest, w.liveAddon("coredns").Version)
 }
 
 func TestAddonNotesGiveWayAndGoWithTheLastClaim(t *testing.T) {

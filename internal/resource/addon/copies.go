@@ -4,15 +4,18 @@ import (
 	"context"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 )
 
 // Lambda may deliver an event again after later ones. This file keeps the traces by which such a copy is known.
 
-// once is the operation for work that is not worth a retry.
-func (o operation) once() *operation {
-	o.client = o.client.Once()
+// aside is the operation for work that the answer does not depend on. It rides out faults, and takes a denial as final.
+func (o operation) aside() *operation {
+	o.client = new(*o.client)
+	o.client.Windows.NotYet = 0
 	return &o
 }
 
@@ -23,7 +26,7 @@ func (o *operation) readFormer(ctx context.Context) {
 	}
 	ctx, cancel := resource.Glance(ctx, true)
 	defer cancel()
-	_, o.formerLedger, _ = o.former.once().read(ctx)
+	_, o.formerLedger, _ = o.former.aside().read(ctx)
 }
 
 // over reports whether the event is a copy of one that has ended and must change nothing, and whether that failed.
@@ -58,18 +61,25 @@ func (o *operation) witness(ctx context.Context, failed bool) {
 
 // amend changes the resource's own tag, if it can.
 func (o *operation) amend(ctx context.Context, change func(*ledger)) {
-	start := time.Now()
 	ctx, cancel := resource.Briefly(ctx)
 	defer cancel()
-	live, l, err := o.once().read(ctx)
+	live, l, err := o.aside().read(ctx)
 	if err != nil || live == nil {
 		return
 	}
 	key, before := l.trace()
 	change(l)
 	if _, after := l.trace(); after != before {
-		if err := o.once().retag(ctx, live, tagChange{set: map[string]string{key: after}}); err != nil {
-			o.req.Warn(start, "could not record the request in the claim", "addon", o.id(), "error", err.Error())
-		}
+		o.retagAside(ctx, live, tagChange{set: map[string]string{key: after}})
+	}
+}
+
+// retagAside changes the tags that only recall requests, if it can.
+func (o *operation) retagAside(ctx context.Context, live *types.Addon, change tagChange) {
+	start := time.Now()
+	ctx, cancel := resource.Briefly(ctx)
+	defer cancel()
+	if err := o.aside().retag(ctx, live, change); err != nil {
+		o.req.Warn(start, "could not record the request in the claim", "addon", o.id(), "error", err.Error())
 	}
 }

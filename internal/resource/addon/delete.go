@@ -141,6 +141,9 @@ func (o *operation) release(ctx context.Context, live *types.Addon, l *ledger) (
 	}
 	if len(l.Claims) == 0 {
 		change.remove = append(change.remove, l.notes...)
+	} else { // before the claim goes, so that a kill leaves one of the two
+		key, note := l.trace()
+		o.retagAside(ctx, live, tagChange{set: map[string]string{key: note}})
 	}
 	if err = o.retag(ctx, live, change); eksapi.IsNotFound(err) {
 		return false, nil
@@ -153,7 +156,9 @@ func (o *operation) release(ctx context.Context, live *types.Addon, l *ledger) (
 		return false, err
 	}
 	if len(after.Claims) > 0 {
-		o.amend(ctx, func(latest *ledger) { latest.passed = l.passed })
+		o.amend(ctx, func(latest *ledger) { latest.passed = l.passed }) // there may have been no room beside the claim
+	} else {
+		o.retagAside(ctx, now, tagChange{remove: after.notes})
 	}
 	return len(after.Claims) == 0 && !l.Adopted, nil
 }

@@ -27,12 +27,11 @@ var associationID = regexp.MustCompile(`\ba-[a-z0-9]{17}\b`)
 
 // markLeftovers does not fail the event: without the tag, a later add-on only has less to go by.
 func (o *operation) markLeftovers(ctx context.Context, arns ...string) {
-	client := *o.client
-	client.Windows.NotYet = 0 // the role is in use already, so a denial is no start-up race
+	client := o.aside().client
 	for _, arn := range arns {
 		start := time.Now()
 		input := &eks.TagResourceInput{ResourceArn: &arn, Tags: map[string]string{leftByTag: o.name}}
-		if _, err := eksapi.Call(ctx, &client, client.SDK.TagResource, input); err != nil {
+		if _, err := eksapi.Call(ctx, client, client.SDK.TagResource, input); err != nil {
 			o.req.Warn(start, "could not tag a pod identity association that stays, so a later add-on may take it for somebody else's",
 				"association", arn, "error", err.Error())
 		}

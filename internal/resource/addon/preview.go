@@ -64,8 +64,8 @@ func (o *operation) watchFormer(ctx context.Context) (report func()) {
 	if o.req.RequestType != cfnresponse.Update || o.actor.Aim != claim.Back {
 		return func() {}
 	}
-	live, _ := o.former.once().describe(ctx)
-	before, _ := o.former.once().settingsOf(ctx, live)
+	live, _ := o.former.aside().describe(ctx)
+	before, _ := o.former.aside().settingsOf(ctx, live)
 	return func() {
 		if before != nil {
 			_, _ = o.former.report(ctx, before)
