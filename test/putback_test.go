@@ -2,7 +2,9 @@ package test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -91,6 +93,21 @@ func TestPuttingBackLeavesWhatOthersHaveWritten(t *testing.T) {
 			w.edit(given, `{data: {v: theirs, more: theirs}}`)
 			w.deploy(content("A", given))
 			require.JSONEq(t, `{"v":"theirs","old":"here","more":"theirs"}`, w.json(given, "data"))
+		})
+	})
+	t.Run("just before the write", func(t *testing.T) {
+		forEachRenaming(t, func(t *testing.T, w *world, content func(name, object string) cfn.Resource) {
+			w.deploy(content("A", given))
+			w.deploy(content("A", given), content("B", taken))
+			var once sync.Once
+			w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+				if r.Method != http.MethodGet && strings.HasSuffix(r.URL.Path, "/configmaps/x") {
+					once.Do(func() { w.edit(given, `{data: {v: theirs}}`) })
+				}
+				next.ServeHTTP(rw, r)
+			})
+			w.deploy(content("A", given))
+			require.JSONEq(t, `{"v":"theirs","old":"here"}`, w.json(given, "data"))
 		})
 	})
 	t.Run("as another holder", func(t *testing.T) {
