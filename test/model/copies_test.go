@@ -33,6 +33,7 @@ func (h *history) copyEvents(e event, meddled bool) {
 		h.redeliver("duplicate", e)
 	}
 	traced := slices.ContainsFunc(e.things(), func(th thing) bool { return e.before.records[th] != h.last.records[th] })
+	h.untraced[e.Event.RequestID] = !traced && !e.Answer.OK()
 	needsTrace := !e.Answer.OK() && (e.next.flaw != garbled || e.life().madeByCDK()) || h.frozen != thing{}
 	if !meddled && (traced || !needsTrace || !h.meets(untracedEvent)) {
 		h.copies = append(h.copies[max(0, len(h.copies)-12):], e)
@@ -61,7 +62,8 @@ func (h *history) stepsSince(e event) []cfn.Step {
 func (h *history) mayComeLate(e event) bool {
 	drifted := slices.ContainsFunc(e.next.things(), func(th thing) bool { return isTheirs(h.last.states[th].value) || !h.last.has(th) })
 	followed := slices.ContainsFunc(h.stepsSince(e), func(step cfn.Step) bool {
-		return step.Event.RequestType != "Delete" || step.Event.PhysicalResourceID == e.life().id || !e.Answer.OK()
+		sameLife := step.Event.RequestType != "Delete" || step.Event.PhysicalResourceID == e.life().id || !e.Answer.OK()
+		return sameLife && !h.untraced[step.Event.RequestID]
 	})
 	return e.deletes() || followed || e.Answer.OK() && !drifted || !h.meets(repeatedEvent)
 }

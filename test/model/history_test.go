@@ -38,6 +38,8 @@ type history struct {
 	forecast forecast
 	meddling sync.Mutex // guards delivery.meddled
 	copies   []event    // that may be delivered again
+	// untraced has the requests that failed without writing anything.
+	untraced map[string]bool
 }
 
 // delivery is what befell the current event.
@@ -59,7 +61,7 @@ func play(r *rig, seed uint64) (played *transcript) {
 	played = &transcript{seed: seed, tally: map[string]int{}}
 	defer endQuietly()
 	h := &history{site: r.newSite(played), dice: &dice{Rand: rand.New(rand.NewPCG(seed, seed))}, oracle: newOracle(played)}
-	h.slots, h.sent, h.framework = map[string]slot{}, map[string]bool{}, h.oneIn(2)
+	h.slots, h.sent, h.untraced, h.framework = map[string]slot{}, map[string]bool{}, map[string]bool{}, h.oneIn(2)
 	h.stack = cfn.NewStack(h.namespace, cfn.Provider{AWS: box.AWS, Function: faulty{r.first, h}, Framework: h.framework})
 	h.stack.OnStart, h.stack.OnStep, h.stack.RollbackOrder = h.beforeEvent, h.afterEvent, h.shuffled
 	h.logf("behind the framework: %t", h.framework)

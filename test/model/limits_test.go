@@ -32,7 +32,7 @@ var (
 		"Its rollback sees the same as after a success whose additions someone has removed. The copy changes nothing, but answers SUCCESS.",
 	}
 	repeatedEvent = limit{
-		"a resource's latest event comes again after it failed, or after someone has edited what it wrote",
+		"the latest event that a resource has recorded comes again after it failed, or after someone has edited what it wrote",
 		"Lambda sends an event again when its function dies, so the copy must finish the work. It writes only what the template says.",
 	}
 	untracedEvent = limit{
