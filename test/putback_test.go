@@ -178,6 +178,16 @@ func TestRestoreAdopted(t *testing.T) {
 			w.requireAsGiven()
 		})
 	})
+	t.Run("after a prune that rolled back", func(t *testing.T) {
+		forEachHolder(t, func(_ *testing.T, w *world, h holder) {
+			w.create(given)
+			w.deploy(restoring(h.taking("A", taken)))
+			w.refuse(neverReady(restoring(h.taking("A", web))))
+			w.rollBack(restoring(h.taking("A")))
+			w.destroy()
+			w.requireAsGiven()
+		})
+	})
 	t.Run("is refused for an adopted Secret", func(t *testing.T) {
 		forEachHolder(t, func(t *testing.T, w *world, h holder) {
 			secret := func(name, v string) string {

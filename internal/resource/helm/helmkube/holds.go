@@ -45,11 +45,11 @@ func (c *Client) holdAt(ref kube.Ref) holding.Object {
 	}
 }
 
-// take claims the objects that are found in the way, before Helm writes them. With Restores it also
-// notes what is about to change in those that were adopted earlier.
-func (c *Client) take(targets, found sdk.ResourceList) error {
+// take claims the objects that are found in the way, before Helm writes them, and those of the doubted ones that the
+// release has let go of. With Restores it also notes what is about to change in those that were adopted earlier.
+func (c *Client) take(targets, found, doubted sdk.ResourceList) error {
 	if !c.Restores {
-		targets = found
+		targets = joined(found, doubted)
 	}
 	return parallel.All(c.ctx, targets, func(ctx context.Context, info *resource.Info) error {
 		if info.Name == "" {
@@ -64,7 +64,8 @@ func (c *Client) take(targets, found sdk.ResourceList) error {
 		claims := false
 		live, err = held.Edit(ctx, live, func(record *claim.Record, live *unstructured.Unstructured) error {
 			marked := holding.MarkedBy(live) == held.Actor.Release()
-			if claims = record.Claims.Of(held.Actor) != nil || found.Contains(info) && (!marked || len(record.Claims) > 0); !claims {
+			inTheWay := found.Contains(info) && (!marked || len(record.Claims) > 0) || doubted.Contains(info) && !marked
+			if claims = record.Claims.Of(held.Actor) != nil || inTheWay; !claims {
 				return nil // Helm's annotations say all that there is to say
 			}
 			bid := claim.Bid{Exists: true, Unlisted: found.Contains(info), MayAdopt: c.Takes || marked}

@@ -38,12 +38,12 @@ func (c *Client) Update(originals, targets sdk.ResourceList, options ...sdk.Clie
 	originals = joined(deployed, originals) // a rollback starts from the last revision, even one that wrote nothing
 	u := update{Client: c, options: options, originals: originals, deployed: deployed, failed: slices.Clip(c.unfinished())}
 	wanted := u.served(targets)
-	found := wanted.Difference(deployed)
+	found, doubted := wanted.Difference(deployed), u.droppedByFailures(wanted)
 	if !c.Takes {
-		found = found.Intersect(originals) // where Helm puts what is in the way and marked as the release's
+		found, doubted = found.Intersect(originals), nil // where Helm puts what is in the way and marked as the release's
 	}
 	defer c.deleted.Forget() // or the next hook would wait for them
-	if err := c.take(wanted, found); err != nil {
+	if err := c.take(wanted, found, doubted); err != nil {
 		return &sdk.Result{}, err
 	}
 	if c.Actor.GoesBack() {
@@ -54,6 +54,13 @@ func (c *Client) Update(originals, targets sdk.ResourceList, options ...sdk.Clie
 		return &sdk.Result{}, err
 	}
 	return &sdk.Result{}, c.letGo(originals.Difference(targets), false)
+}
+
+// droppedByFailures returns the objects that the deployed revision has, and a failed one since has not.
+func (u update) droppedByFailures(wanted sdk.ResourceList) sdk.ResourceList {
+	return wanted.Intersect(u.deployed).Filter(func(info *resource.Info) bool {
+		return slices.ContainsFunc(u.failed, func(revision sdk.ResourceList) bool { return !revision.Contains(info) })
+	})
 }
 
 // unfinished returns the objects of the failed revisions, which may have been applied in part.
