@@ -364,8 +364,15 @@ func TestAReleaseGetsANewNameAndKeepsItsObjects(t *testing.T) {
 	r := holders["chart"](w).taking("App", given)
 	w.deploy(r)
 	uid := w.get(given).GetUID()
-	w.rollBack(with(r, "Release", "renamed"))
-	w.deploy(with(r, "Release", "renamed"))
+	renamed := func(objects ...string) cfn.Resource {
+		return with(holders["chart"](w).taking("App", objects...), "Release", "renamed")
+	}
+	w.rollBack(renamed(taken))
+	w.requireAsGiven()
+	w.refuse(neverReady(renamed(taken, web)))
+	w.requireAsGiven()
+	w.deploy(renamed(taken))
+	require.JSONEq(t, `{"v":"taken","new":"here"}`, w.json(given, "data"))
 	require.Equal(t, uid, w.get(given).GetUID())
 	w.destroy()
 	require.Equal(t, "gone", w.value("x"))

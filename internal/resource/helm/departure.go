@@ -8,22 +8,26 @@ import (
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
 	"github.com/cfnkube/cfnkube/internal/resource"
+	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
 )
 
-// readDeparture returns what the release that a move leaves behind recalls of the resource, if that is within reach.
-func (r *rollout) readDeparture(ctx context.Context) *claim.Claim {
+// readDeparture reads the release that a move leaves behind, if that is within reach.
+func (r *rollout) readDeparture(ctx context.Context) {
 	if r.actor.Aim != claim.Move || r.old.target() == "" {
-		return nil
+		return
 	}
 	ctx, cancel := resource.Glance(ctx, true)
 	defer cancel()
 	old, err := r.open(r.req, r.old)
 	if err != nil {
-		return nil
+		return
 	}
 	rec, _ := old.readRecord(ctx)
 	departing, _ := r.actor.Departing()
-	return rec.Trace(departing)
+	r.left = rec.Trace(departing)
+	if running := old.deployed(); running != nil && r.old.Cluster == r.props.Cluster {
+		r.former = helmkube.Former{Name: old.String(), Manifest: running.Manifest}
+	}
 }
 
 // depart notes a move on the release that it leaves behind. A CDK-made resource may not go without claiming that.

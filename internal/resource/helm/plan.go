@@ -25,8 +25,9 @@ type rollout struct {
 	old      properties
 	oldSound bool
 	start    time.Time
-	// left is the claim at the old target of a move.
-	left *claim.Claim
+	// left is the claim at the old target of a move, and former that target if it is in the same cluster.
+	left   *claim.Claim
+	former helmkube.Former
 	// downloaded spares a decision that is made again another download.
 	downloaded map[helmchart.Source]*helmchart.Package
 	early      headStart
@@ -63,7 +64,7 @@ func (r *rollout) plan(ctx context.Context) resource.Plan {
 	defer r.startEarly(ctx)()
 	rec, err := r.readRecord(ctx)
 	r.aim(rec) // even a move that has failed already is followed by a rollback that must be recognised
-	r.left = r.readDeparture(ctx)
+	r.readDeparture(ctx)
 	d := r.newDeployment(rec, err)
 	if d.task == deploy {
 		d.lookAhead(ctx)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	sdk "helm.sh/helm/v4/pkg/kube"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,7 +34,12 @@ type Holder struct {
 	Released func(ref kube.Ref, why string)
 	// Resolved are the secrets among the values.
 	Resolved redact.Values
+	// Former is the release that the resource moves away from in the same cluster.
+	Former Former
 }
+
+// Former is a release by NAMESPACE/NAME, with the manifest that it runs.
+type Former struct{ Name, Manifest string }
 
 func (c *Client) hold(info *resource.Info) holding.Object { return c.holdAt(refOf(info)) }
 
@@ -47,11 +53,13 @@ func (c *Client) holdAt(ref kube.Ref) holding.Object {
 
 // take claims the objects that are found in the way, before Helm writes them, and those of the doubted ones that the
 // release has let go of. With Restores it also notes what is about to change in those that were adopted earlier.
-func (c *Client) take(targets, found, doubted sdk.ResourceList) error {
+// It returns the former release's listings of those that it takes from there, since the fields that it drops must go.
+func (c *Client) take(targets, found, doubted sdk.ResourceList) (inherited sdk.ResourceList, _ error) {
 	if !c.Restores {
 		targets = joined(found, doubted)
 	}
-	return parallel.All(c.ctx, targets, func(ctx context.Context, info *resource.Info) error {
+	former, _ := c.Build(strings.NewReader(c.Former.Manifest), false) // without it, those fields only stay
+	err := parallel.All(c.ctx, targets, func(ctx context.Context, info *resource.Info) error {
 		if info.Name == "" {
 			return nil
 		}
@@ -60,6 +68,13 @@ func (c *Client) take(targets, found, doubted sdk.ResourceList) error {
 		live, err := held.Client.Get(ctx, held.Ref)
 		if err != nil {
 			return err
+		}
+		before := info
+		if holding.MarkedBy(live) == c.Former.Name && former.Contains(info) {
+			before = former.Get(info)
+			c.mu.Lock()
+			inherited = append(inherited, before)
+			c.mu.Unlock()
 		}
 		claims := false
 		live, err = held.Edit(ctx, live, func(record *claim.Record, live *unstructured.Unstructured) error {
@@ -72,7 +87,7 @@ func (c *Client) take(targets, found, doubted sdk.ResourceList) error {
 			if _, _, err := record.Take(held.Actor, bid); err != nil {
 				return fmt.Errorf("%s %w; set TakeOwnership to true to take it", held.Ref, err)
 			}
-			return c.remember(ctx, held, record, live, info)
+			return c.remember(ctx, held, record, live, before, info)
 		})
 		if c.Actor.GoesBack() && holding.Refused(err) && !found.Contains(info) {
 			return nil // the claim was only to be renewed, and the write says whether the refusal matters
@@ -83,11 +98,12 @@ func (c *Client) take(targets, found, doubted sdk.ResourceList) error {
 		}
 		return err
 	})
+	return inherited, err
 }
 
-// remember asks a dry run what Helm's write will change, since Helm's own patch cannot carry the record.
+// remember asks a dry run what Helm's write from one listing to another will change, since Helm's own patch cannot carry the record.
 func (c *Client) remember(
-	ctx context.Context, held holding.Object, record *claim.Record, live *unstructured.Unstructured, target *resource.Info,
+	ctx context.Context, held holding.Object, record *claim.Record, live *unstructured.Unstructured, before, target *resource.Info,
 ) error {
 	if err := held.CheckRestore(*record); err != nil && c.Restores {
 		return err
@@ -106,7 +122,10 @@ func (c *Client) remember(
 	removed := slices.DeleteFunc(fielddiff.Changes(live.Object, after.Object), func(f fielddiff.Field) bool {
 		return fielddiff.ValueAt(after.Object, f.Path) != nil
 	})
-	after.Object = fielddiff.PutBack(after.Object, removed)
+	dropped := slices.DeleteFunc(fielddiff.Changes(objectOf(target).Object, objectOf(before).Object), func(f fielddiff.Field) bool {
+		return fielddiff.ValueAt(objectOf(target).Object, f.Path) != nil
+	})
+	after.Object = fielddiff.PutBack(fielddiff.PutBack(after.Object, removed), dropped)
 	taken := held.Remember(record, holding.Write{Before: live, After: after, Separate: true, Restore: c.Restores, Secrets: c.Resolved})
 	held.WarnIfUnsaved(*record)
 	if record.Gained(held.Actor) != nil {

@@ -43,9 +43,11 @@ func (c *Client) Update(originals, targets sdk.ResourceList, options ...sdk.Clie
 		found, doubted = found.Intersect(originals), nil // where Helm puts what is in the way and marked as the release's
 	}
 	defer c.deleted.Forget() // or the next hook would wait for them
-	if err := c.take(wanted, found, doubted); err != nil {
+	inherited, err := c.take(wanted, found, doubted)
+	if err != nil {
 		return &sdk.Result{}, err
 	}
+	u.originals = joined(inherited, originals)
 	if c.Actor.GoesBack() {
 		return &sdk.Result{}, u.goBack(wanted, targets)
 	}
