@@ -109,6 +109,21 @@ func TestAddonWarnsWhereItCannotPutBack(t *testing.T) {
 	require.Equal(t, map[string]string{"theirs": "1"}, w.liveAddon("coredns").Tags)
 }
 
+func TestAddonDoesNotClaimToPutBackWhatAKilledDeliveryHadReplaced(t *testing.T) {
+	w := addonWorld(t)
+	w.theirDNS()
+	taker := w.addon("coredns", "Adopt", true, "ConfigurationValues", map[string]any{"replicaCount": 2})
+	create := w.event("Create", taker, "")
+	require.True(t, w.send(create).OK())
+	w.editDNS(func(a *localaws.Addon) { a.Status = "UPDATE_FAILED" }) // as the update of a function that died would end
+	w.whenAddon("UpdateAddon", failsApplied)
+	answer := w.send(create)
+	require.False(t, answer.OK())
+	require.True(t, w.send(w.event("Delete", taker, answer.PhysicalResourceID)).OK())
+	require.NotContains(t, w.log(), "put back what the event had changed")
+	require.Contains(t, w.log(), "keeps the settings that this resource gave it")
+}
+
 func TestAddonThatIsRenamedAndEditedAtOnce(t *testing.T) {
 	w := addonWorld(t)
 	const warning = "the add-on keeps the settings that this resource gave it"

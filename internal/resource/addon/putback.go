@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -73,7 +74,8 @@ func (o *operation) takingOver(ctx context.Context, live *types.Addon, input *ek
 			unlisted = unlisted || o.old.identities == nil && len(t.Before.Identities) > 0
 		}
 	}
-	if o.actor.Established() && !unlisted || input == nil && len(t.Ours.Tags) == 0 {
+	// The second delivery of an event that was killed may find its own settings.
+	if o.actor.Established() && !unlisted || reflect.DeepEqual(t.Before, t.Ours) {
 		return nil, nil
 	}
 	return t, nil
