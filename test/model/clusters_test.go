@@ -34,6 +34,8 @@ type state struct {
 	lists    string
 	revision int
 	status   string
+	// broken says that an add-on has settings on which EKS fails.
+	broken bool
 	// oldLabel and newLabel are those of a patch target.
 	oldLabel, newLabel string
 }
@@ -191,7 +193,7 @@ func (at site) observeAddon(v view, th thing) {
 	}
 	var values struct{ ComputeType string }
 	_ = json.Unmarshal([]byte(live.Configuration), &values)
-	v.states[th] = state{uid: fmt.Sprint(at.addonsMade[th.cluster].Load()), value: values.ComputeType}
+	v.states[th] = state{uid: fmt.Sprint(at.addonsMade[th.cluster].Load()), value: values.ComputeType, broken: isBroken(live.Configuration)}
 	v.records[th] = fmt.Sprint(live.Tags)
 }
 

@@ -48,6 +48,8 @@ func (o *oracle) settleContent(th thing, listers template, rolledBack bool) {
 	f, r, is := o.facts(th), o.round, o.last.states[th]
 	was, written := r.start.states[th], r.written[th]
 	byChart := slices.ContainsFunc(r.next.listers(th), func(s slot) bool { return s.kind == chart })
+	// A restored release has the revisions of the other cluster's, whoever had written its objects last.
+	inBackup := f.isCopy && slices.ContainsFunc(r.old, func(s slot) bool { return s.kind == chart && s.values[th.name] == is.value })
 	var wanted []string
 	for _, s := range listers {
 		wanted = append(wanted, s.valueOf(th))
@@ -55,6 +57,10 @@ func (o *oracle) settleContent(th thing, listers template, rolledBack bool) {
 	switch {
 	case r.meddled[th]: // each write since has been checked
 		return
+	case rolledBack && r.forgotten[th] && slices.Contains(r.tried[th], is.value) && o.meets(addonSettings):
+		return
+	case is.broken && !was.broken:
+		o.must(false, "%v keeps the settings on which it failed", th)
 	case !rolledBack && len(written) > 0:
 		o.must(is.value == written[len(written)-1], "%v has %s, and should have %s", th, is.value, written[len(written)-1])
 	case !rolledBack:
@@ -67,7 +73,7 @@ func (o *oracle) settleContent(th thing, listers template, rolledBack bool) {
 				o.must(!stray || r.overtaken(th, key) && o.meets(writtenSince), "%v keeps the field of %s after the rollback", th, key)
 			}
 		}
-	case is.release != "" && (!slices.Contains(r.tried[th], is.value) || byChart && isTheirs(was.value)):
+	case is.release != "" && (!slices.Contains(r.tried[th], is.value) || byChart && (isTheirs(was.value) || inBackup)):
 		o.meets(driftedRelease)
 	default:
 		kept := slices.Contains(written, is.value) && o.mayKeepContent(th) || r.overtaken(th, is.value) && o.meets(writtenSince)

@@ -60,7 +60,9 @@ func (h *history) stepsSince(e event) []cfn.Step {
 
 // mayComeLate leaves out a resource's latest event where another try at it would have work to do.
 func (h *history) mayComeLate(e event) bool {
-	drifted := slices.ContainsFunc(e.next.things(), func(th thing) bool { return isTheirs(h.last.states[th].value) || !h.last.has(th) })
+	drifted := slices.ContainsFunc(e.next.things(), func(th thing) bool {
+		return isTheirs(h.last.states[th].value) || h.last.states[th].broken || !h.last.has(th)
+	})
 	followed := slices.ContainsFunc(h.stepsSince(e), func(step cfn.Step) bool {
 		sameLife := step.Event.RequestType != "Delete" || step.Event.PhysicalResourceID == e.life().id || !e.Answer.OK()
 		return sameLife && !h.untraced[step.Event.RequestID]

@@ -180,6 +180,7 @@ func (h *history) serve(ctx context.Context, payload []byte) ([]byte, error) {
 		h.tally["fault: "+f.name]++
 	}
 	killed := struck && f.kills()
+	h.delivery.killed = killed
 	if _, s := h.slotsOf(request); !killed && s.flaw != hurried {
 		return out, err
 	}

@@ -46,6 +46,7 @@ type history struct {
 type delivery struct {
 	forward  bool       // a failure only rolls the deployment back
 	cutShort bool       // its function was killed, or had little time
+	killed   bool       // it may have come again afterwards
 	twin     cfn.Answer // to a copy at the same time
 	meddled  []func()   // what the oracle must learn of another party's doings
 }
@@ -258,7 +259,7 @@ func (h *history) afterEvent(step cfn.Step) {
 
 	request, answer := step.Event, step.Answer
 	key := slotKey(request.LogicalResourceID, request.ResourceProperties)
-	e := event{Step: step, cutShort: how.cutShort, familiar: h.sent[key], before: h.last}
+	e := event{Step: step, cutShort: how.cutShort, killed: how.killed, familiar: h.sent[key], before: h.last}
 	e.old, e.next = h.slotsOf(request)
 	h.sent[key] = true
 	now := h.observe(h)

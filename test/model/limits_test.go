@@ -80,7 +80,7 @@ var (
 		"A release's history has only its revisions, so the object gets the revision's content, as with helm rollback.",
 	}
 	addonSettings = limit{
-		"an add-on is taken, and the taker goes after its event has ended",
+		"an add-on is taken, and the function is killed, or the taker goes after its event has ended",
 		"A tag cannot hold the old settings, so the new ones are left.",
 	}
 	keptWebhook = limit{

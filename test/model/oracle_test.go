@@ -33,6 +33,7 @@ type event struct {
 	old, next slot
 	before    view
 	cutShort  bool
+	killed    bool
 	// familiar says that the resource has had these properties before.
 	familiar bool
 	// shortOfAdditions says that it was killed when all that it had left to write were objects that it adds.
@@ -92,6 +93,8 @@ type round struct {
 	triedBy map[thing][]string
 	// meddled things have been written by another party, and relieved ones have had a holder let go.
 	meddled, relieved map[thing]bool
+	// forgotten add-ons were being taken by a function that was killed, and knew their old settings.
+	forgotten map[thing]bool
 	// unpruned has the earlier fate of what Prune false has left.
 	unpruned map[thing]fate
 	// forward is each resource's event before any rollback.
@@ -133,7 +136,7 @@ func (o *oracle) begin(old, next template) {
 	o.round = round{
 		old: old, next: next, start: o.last, claimed: map[thing]bool{}, tried: map[thing][]string{}, written: map[thing][]string{},
 		meddled: map[thing]bool{}, relieved: map[thing]bool{}, unpruned: map[thing]fate{}, forward: map[string]event{},
-		triedBy: map[thing][]string{},
+		triedBy: map[thing][]string{}, forgotten: map[thing]bool{},
 	}
 	for _, th := range allThings {
 		o.round.claimed[th] = len(o.claimants(th)) > 0 || o.facts(th).neighbours
@@ -314,6 +317,9 @@ func (o *oracle) take(e event, th thing, held bool) {
 		f.fate = either
 	}
 	o.promiseOriginal(e, th, held)
+	if th.kind == addon && e.killed && !e.old.lists(th) {
+		o.round.forgotten[th] = true
+	}
 	f.listedBy[e.next.name], o.round.tried[th] = true, append(o.round.tried[th], v)
 	o.round.triedBy[th] = append(o.round.triedBy[th], e.next.name)
 	// EKS is asked to update an add-on only when its settings are edited.

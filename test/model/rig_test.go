@@ -70,12 +70,14 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
+func isBroken(configuration string) bool { return strings.Contains(configuration, "broken=true") }
+
 func (r *rig) addonOutcome(cluster int, request localaws.AddonRequest) localaws.Outcome {
 	if request.Action == "CreateAddon" {
 		r.addonsMade[cluster].Add(1)
 	}
 	outcome := localaws.Outcome{Takes: time.Nanosecond}
-	if request.Action != "DeleteAddon" && strings.Contains(request.Configuration, "broken=true") {
+	if request.Action != "DeleteAddon" && isBroken(request.Configuration) {
 		outcome.Fails, outcome.Applied, outcome.Issues = true, true, []localaws.Issue{{Code: "ConfigurationConflict", Message: "broken"}}
 	}
 	return outcome
