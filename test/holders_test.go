@@ -434,3 +434,15 @@ func TestACopyOfAReleasesObjectMovesToThatReleaseAndBack(t *testing.T) {
 	require.Equal(t, uid, w.get(copied).GetUID())
 	require.Equal(t, "1", w.value("z"))
 }
+
+func TestACopyWithItsTakersOwnRecordIsPutBack(t *testing.T) {
+	forEachHolder(t, func(t *testing.T, w *world, h holder) {
+		w.create(given)
+		w.deploy(h.taking("A", given))
+		twin := w.copyOf(w.get(given))
+		twin.SetName("z")
+		w.createAs("someone", twin)
+		w.refuse(neverReady(h.taking("A", given, configMap("z", "ours"), web)))
+		require.Equal(t, "given", w.value("z"))
+	})
+}

@@ -79,7 +79,7 @@ func (c *Client) take(targets, found, doubted sdk.ResourceList) (inherited sdk.R
 		claims := false
 		live, err = held.Edit(ctx, live, func(record *claim.Record, live *unstructured.Unstructured) error {
 			marked := holding.MarkedBy(live) == held.Actor.Release()
-			inTheWay := found.Contains(info) && (!marked || len(record.Claims) > 0) || doubted.Contains(info) && !marked
+			inTheWay := found.Contains(info) && (!marked || len(record.Claims)+len(record.Copied) > 0) || doubted.Contains(info) && !marked
 			if claims = record.Claims.Of(held.Actor) != nil || inTheWay; !claims {
 				return nil // Helm's annotations say all that there is to say
 			}
