@@ -310,6 +310,21 @@ func TestACopyDoesNotOverwriteAnotherHolder(t *testing.T) {
 	})
 }
 
+func TestAnUpdateThatAnotherHolderHasFollowedStillCountsAsASuccess(t *testing.T) {
+	forEachRenaming(t, func(t *testing.T, w *world, content func(name, object string) cfn.Resource) {
+		other := w.otherStack()
+		other.deploy(content("B", given))
+		w.deploy(content("A", configMap("x", "1")))
+		w.deploy(content("A", configMap("x", "2")))
+		update := w.lastStep().Event
+		other.deploy(content("B", taken))
+		w.deploy(content("A", configMap("x", "1")))
+		answer := w.send(update)
+		require.True(t, answer.OK(), answer.Reason)
+		require.Equal(t, "1", w.value("x"))
+	})
+}
+
 func TestALateCopyOfAFailedMoveMakesNothing(t *testing.T) {
 	forEachHolder(t, func(t *testing.T, w *world, h holder) {
 		second := w.elsewhere()

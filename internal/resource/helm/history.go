@@ -43,6 +43,16 @@ func (h history) runs(p properties) bool {
 	return h.deployed() != nil && h.deployed().Labels[propertiesLabel] == p.digest
 }
 
+// ranSince reports whether some properties have run since others last did, whatever another holder has deployed afterwards.
+func (h history) ranSince(p, earlier properties) bool {
+	for _, rel := range slices.Backward(h.life()) {
+		if digest := rel.Labels[propertiesLabel]; ran(rel) && (digest == p.digest || digest == earlier.digest) {
+			return digest == p.digest
+		}
+	}
+	return false
+}
+
 // needsInstall also holds after a failed first install, whose install hooks have yet to succeed.
 func (h history) needsInstall() bool {
 	return !slices.ContainsFunc(h.life(), func(rel *releasev1.Release) bool { return rel.Info.Status != common.StatusFailed })

@@ -101,7 +101,7 @@ func (r *rollout) decide(rec record) (decision, error) {
 		return decision{task: ignore, answer: r.madeEarlier()}, nil
 	}
 	r.actor.Orient(r.shownCourse, mine)
-	if r.actor.Course == claim.Return && r.deployed() != nil && !r.runs(r.old) {
+	if r.actor.Course == claim.Return && r.deployed() != nil && !r.ranSince(r.old, r.props) {
 		r.actor.UndoesUnfinished()
 	}
 	if err := r.req.Judge(r.props.misreading, r.actor.Course); err != nil {
