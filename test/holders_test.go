@@ -299,6 +299,28 @@ func TestACopyUnderAnotherNameWasThereBefore(t *testing.T) {
 	})
 }
 
+func TestTheRollbackOfAnUpdateThatNeverReachedACopyLeavesIt(t *testing.T) {
+	inBothReleases(t, func(t *testing.T, w *world, deploy func(cfn.Resource)) {
+		deploy(w.manifest(given))
+		copyTo := func(name string) {
+			twin := w.copyOf(w.get(given))
+			twin.SetName(name)
+			w.createAs("someone", twin)
+		}
+		copyTo("k")
+		copyTo("z")
+		// Its first write fails, so that no claim tells of it.
+		w.refuse(w.manifest(`{apiVersion: v1, kind: ConfigMap, metadata: {name: x}, data: {"no key": "1"}}`, configMap("k", "ours")))
+		require.Equal(t, "given", w.value("k"))
+
+		// Here the function dies before it has written anything.
+		before, after := w.manifest(taken), w.manifest(taken, configMap("z", "ours"))
+		w.deploy(before)
+		require.True(t, w.send(w.updateEvent(after, before, w.Answer("App").PhysicalResourceID)).OK())
+		require.Equal(t, "given", w.value("z"))
+	})
+}
+
 func TestARollbackKeepsWhatTheFirstReleaseMadeAsItsOwn(t *testing.T) {
 	t.Parallel()
 	for name, mistake := range map[string]string{"refused": widget("v1", ""), "failed halfway": invalid} {

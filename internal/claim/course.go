@@ -67,6 +67,9 @@ var storedCourses = []string{Unknown: "unknown", Forward: "", Return: "return", 
 // GoesBack reports whether the event is known to be an Update to properties that the resource has just had.
 func (a Actor) GoesBack() bool { return !a.Blind && (a.Course == Return || a.Course == Stay) }
 
+// Retraces reports whether it also follows an event that gave a place to each claim that it wrote, as the first release did not.
+func (a Actor) Retraces() bool { return a.GoesBack() && a.recent.Properties != "" }
+
 // MayGoBack reports whether the event could be a rollback.
 func (a Actor) MayGoBack() bool { return a.Blind || a.Course != Forward }
 

@@ -31,6 +31,8 @@ type Object struct {
 	Actor  claim.Actor
 	// Had says that the holder is known to have had the object before this event.
 	Had bool
+	// SetsCopiesAside has [Object.Edit] store that claims came from elsewhere, even if nothing else changes.
+	SetsCopiesAside bool
 	// Warn is told what is left undone.
 	Warn func(message, why string)
 }
@@ -96,6 +98,9 @@ func (o Object) Edit(
 			return err
 		}
 		before := record.Encode()
+		if o.SetsCopiesAside {
+			before = Stored(seen)
+		}
 		if err := edit(&record, seen); err != nil || record.Encode() == before {
 			return err
 		}

@@ -69,6 +69,9 @@ func (r *rollout) delivered() (_ claim.Delivery, failed bool) {
 func (r *rollout) orient(ctx context.Context) {
 	r.pairWith(r.old.objects)
 	r.actor.Orient(r.shownCourse, r.claims()...)
+	for _, it := range r.dropped {
+		it.onlyTried = r.actor.Retraces()
+	}
 	oldRefused := r.actor.Course == claim.Stay && r.old.misreading != nil && (r.actor.GoesBack() || !r.actor.MadeByCDK())
 	if r.actor.Aim == claim.Undo || r.actor.Aim == claim.Back || oldRefused {
 		// The old properties changed nothing here, so the resource still has all that the new ones list.

@@ -28,7 +28,9 @@ type item struct {
 	// listedBefore says that the old properties have it too, and before is how, if they are at hand.
 	listedBefore bool
 	before       *unstructured.Unstructured
-	planned      resource.Change
+	// onlyTried says that only the properties being undone list it, so it is the resource's only if they wrote it.
+	onlyTried bool
+	planned   resource.Change
 	// redefined says of a CRD that this event changed its spec.
 	redefined bool
 	// neighboured says that a release of the same stack may hold the object.
@@ -62,7 +64,8 @@ func (it *item) adopted() bool { return it != nil && it.planned.Action == resour
 func (s site) hold(it *item) holding.Object {
 	start := time.Now()
 	return holding.Object{
-		Client: s.Client, Ref: it.ref, Actor: holding.Place(s.actor, s.cluster, it.ref), Had: it.listedBefore || s.actor.GoesBack(),
+		Client: s.Client, Ref: it.ref, Actor: holding.Place(s.actor, s.cluster, it.ref),
+		Had:  !it.onlyTried && (it.listedBefore || s.actor.GoesBack()),
 		Warn: func(message, why string) { s.req.Warn(start, message, "object", it.ref.String(), "why", why) },
 	}
 }
