@@ -149,6 +149,17 @@ func TestARollbackToAnObjectThatLostItsClaim(t *testing.T) {
 	}
 }
 
+func TestARollbackByURLToAnObjectThatLostItsClaim(t *testing.T) {
+	w := newWorld(t)
+	s, kept := w.site(), configMap("kept", "1")
+	w.deploy(s.publish("one", kept, configMap("dropped", "1")))
+	w.remove(configMap("dropped", ""))
+	w.create(configMap("dropped", "theirs"))
+	w.refuse(s.publish("two", kept, invalid))
+	w.destroy()
+	require.Equal(t, []string{"gone", "1"}, []string{w.value("kept"), w.value("dropped")})
+}
+
 // killAt kills the function when a request arrives, and carries that out only if asked to.
 func (w *world) killAt(match func(*http.Request) bool, carryOut bool) {
 	var once sync.Once

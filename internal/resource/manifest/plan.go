@@ -178,7 +178,8 @@ func (r *rollout) take(it *item, live *unstructured.Unstructured) (claim.Record,
 	}
 	hold, why, err := record.Take(held.Actor, claim.Bid{
 		Exists: live != nil, Listed: it.listedBefore, Labelled: r.new.labelled(live, record.Labels...),
-		MayAdopt: r.mayAdopt(), MightHaveAdopted: r.old.Overwrite,
+		// An inventory also has what the properties being undone were about to drop.
+		MayAdopt: r.mayAdopt(), MightHaveAdopted: r.old.Overwrite || r.actor.GoesBack() && it.before == nil,
 		// The rollback of an unfinished Update puts back what it took, and deletes what it made even without Prune.
 		Tentative: r.req.RequestType == cfnresponse.Update && r.actor.Aim == claim.Same && (live != nil || !r.old.Prune),
 	})
