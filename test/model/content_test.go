@@ -111,7 +111,9 @@ func (o *oracle) settleCopiedPatch(th thing, s slot) {
 	is, r := o.last.states[th], o.round
 	items := strings.Split(is.value, "v")[1:]
 	times := len(where(items, func(item string) bool { return "v"+item == s.valueOf(th) }))
-	o.must(!s.lists(th) || times == 1 || o.facts(th).drifted, "%v has %q, and should have %s once", th, is.value, s.valueOf(th))
+	// To any other resource the copied patch was there before, and a different one comes on top of it.
+	onTop := !o.facts(th).copiedFrom[s.name] && times == 2
+	o.must(!s.lists(th) || times == 1 || onTop || o.facts(th).drifted, "%v has %q, and should have %s once", th, is.value, s.valueOf(th))
 	if found := r.start.states[th].value; !s.lists(th) && !r.old.lists(th) && !o.facts(th).drifted {
 		o.must(is.value == found, "%v came from a backup with %q, and has %q after the rollback", th, found, is.value)
 	}
