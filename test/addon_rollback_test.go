@@ -217,6 +217,15 @@ func TestLateCopiesOfAnAddonChangeNothing(t *testing.T) {
 	}
 }
 
+func TestACopyOfAnAddonsCreateLeavesALaterHoldersSettings(t *testing.T) {
+	underEitherRelease(t, "addon", func(t *testing.T, w *world, deployFirst func(cfn.Resource)) {
+		s := corednsSubject(w)
+		deployFirst(s.resource(0, "1"))
+		w.otherStack().deploy(s.adopt(s.resource(0, "2")))
+		w.replay(w.Steps, func() any { return s.state(0) })
+	})
+}
+
 func TestAddonKnowsALateCopyThoughItsDeleteEndedWithTheClaim(t *testing.T) {
 	w := addonWorld(t)
 	w.deploy(w.addon("coredns", "Adopt", true, "AddonVersion", dnsOld))

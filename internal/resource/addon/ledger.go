@@ -98,7 +98,7 @@ func parseFields(value string) map[string]string {
 
 // readLedger reads the claims on the add-on that has the given physical id. had says that the resource is known to have had it.
 func readLedger(tags map[string]string, actor claim.Actor, id string, had bool) (*ledger, error) {
-	l := &ledger{actor: actor, key: claimKey(actor)}
+	l, joinedSince := &ledger{actor: actor, key: claimKey(actor)}, false
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
 		if strings.HasPrefix(key, notePrefix) {
 			l.notes = append(l.notes, key)
@@ -115,13 +115,17 @@ func readLedger(tags map[string]string, actor claim.Actor, id string, had bool) 
 		case key != l.key && readable && fields["l"] != "" && fields["l"] != actor.Place:
 			l.Adopted = true // it came with the add-on, and holds nothing
 		case key != l.key:
-			l.Claims = append(l.Claims, foreignClaim(rest, actor))
+			l.Claims, joinedSince = append(l.Claims, foreignClaim(rest, actor)), joinedSince || fields["l"] != ""
 		case !readable:
 			return nil, fmt.Errorf("its tag %s is not a claim of format version %s: use the release that wrote it, or remove the tag",
 				key, formatVersion)
 		default:
 			l.readOwn(fields, id, had)
 		}
+	}
+	// The first release did not say what it had left to do, but a claim of a later one came after it.
+	if mine := l.mine(); mine != nil {
+		l.claimSufficed = !l.updating && (mine.Place != "" || joinedSince)
 	}
 	if note := parseFields(tags[noteKey(actor)]); l.mine() == nil && note["v"] == formatVersion && note["l"] == actor.Place {
 		l.passed = parseRequests(note["x"])
@@ -167,7 +171,6 @@ func (l *ledger) readOwn(fields map[string]string, id string, had bool) {
 	l.lastFailed, l.passed = strings.HasSuffix(fields["r"], failedMark), parseRequests(fields["x"])
 	l.judged, l.undoing, l.returning = fields["j"] != "", fields["u"] != "", fields["b"] != ""
 	l.updating, l.took, l.copied = fields["w"] != "", fields["t"], fields["o"] != ""
-	l.claimSufficed = c.Place != "" && !l.updating
 }
 
 func parseRequests(text string) (c claim.Claim) {
