@@ -88,7 +88,7 @@ func TestPatchFollowsItsTargetToACopy(t *testing.T) {
 
 					w.refuse(with(moved, "ApplyPatchJson", `[{"op": "replace", "path": "/spec/replicas", "value": -1}]`))
 					require.Equal(t, "[first more] [first more]", args())
-					for _, next := range []cfn.Resource{moved, edited} {
+					for _, next := range []cfn.Resource{moved, edited, with(moved, "RestorePatchJson", nil)} {
 						w.rollBack(next)
 						require.Equal(t, "[first more] [first more]", args())
 						require.Equal(t, id, w.Answer("App").PhysicalResourceID)

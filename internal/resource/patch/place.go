@@ -47,7 +47,12 @@ func (e *entry) outlasts(actor claim.Actor) bool {
 // displaced returns the copy of the resource's old patch that the new one is to replace, or nil.
 func (u *update) displaced(r *record) *entry {
 	i := slices.IndexFunc(r.Patches, func(e *entry) bool { return e.ownCopy(u.actor) && e.Subresource == u.new.target.Subresource })
-	if i < 0 || r.find(u.new.digest()) != nil {
+	if i < 0 {
+		return nil
+	}
+	// The same patch is applied anew only to learn the old values, for which it has lost its restore patch.
+	relearns := !r.Patches[i].Remembers && u.new.restore == nil && u.old.restoreOf(r.Patches[i]) != nil
+	if same := r.find(u.new.digest()); same != nil && (same != r.Patches[i] || !relearns) {
 		return nil
 	}
 	return r.Patches[i]
