@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 )
 
 func TestTakeOverInPlace(t *testing.T) {
@@ -135,4 +137,25 @@ func TestAdoptionThatSwapsExclusiveFields(t *testing.T) {
 	w.deploy(with(w.cdkManifest(deployment("strategy: {type: Recreate}", `livenessProbe: {tcpSocket: {port: 80}}`)), "Overwrite", true))
 	require.Nil(t, w.field(web, container("livenessProbe", "httpGet")...))
 	require.JSONEq(t, `{"type":"Recreate"}`, w.json(web, "spec", "strategy"))
+}
+
+func TestARenameOfWhatCDKMadeIsRolledBack(t *testing.T) {
+	t.Parallel()
+	for name, taker := range map[string]func(*world) cfn.Resource{
+		"our type": func(w *world) cfn.Resource { return w.manifest(configMap("a", "2")) },
+		"CDK's type": func(w *world) cfn.Resource {
+			r := w.manifest(configMap("a", "2"))
+			r.Type = w.cdkManifest().Type
+			return with(r, "PruneLabel", pruneLabel+"-renamed")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.madeByCDK(configMap("a", "1"))
+			w.rollBack(named("Renamed", with(taker(w), "Overwrite", true)))
+			require.Equal(t, "1", w.value("a"))
+			w.deploy(w.cdkManifest(configMap("b", "1")))
+			require.Equal(t, "gone", w.value("a"), "it has its prune label again")
+		})
+	}
 }

@@ -66,10 +66,15 @@ func (r Record) Owed(a Actor, terms Terms) Memory {
 	case terms.Failed, terms.Restore && r.Adopted && len(r.Claims) == 1:
 		return c.Gain.Memory
 	}
-	if c.Gain.Shared && c.Gain.recent(a) && (len(r.Others(a)) > 0 || a.GoesBack() || r.awaitedByDelete()) {
+	if c.Gain.Shared && c.Gain.recent(a) && (r.mayServeOthers(a) || a.GoesBack() || r.awaitedByDelete()) {
 		return c.Gain.Memory
 	}
 	return Memory{}
+}
+
+// mayServeOthers reports whether the thing has another holder, or came with the only sign that a CDK-made one leaves.
+func (r Record) mayServeOthers(a Actor) bool {
+	return len(r.Others(a)) > 0 || r.Adopted && len(r.Labels) > 0
 }
 
 // Overwritten records that the actor has written the thing, so that no other holder puts anything back over that.

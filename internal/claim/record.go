@@ -32,7 +32,7 @@ type Record struct {
 	Copied []string `json:"copied,omitempty"`
 	// Original is what an adopted thing was like before any claim, if a holder has asked to keep that.
 	Original *Memory `json:"original,omitempty"`
-	// Labels are the prune labels of CDK's that an adopted object came with, which a taker on CDK's type removes.
+	// Labels are the prune labels of CDK's that an adopted object came with. A taker on CDK's type removes them.
 	Labels []string `json:"labels,omitempty"`
 
 	// marked is the release that the object's own annotations name.

@@ -80,7 +80,7 @@ func (r *Record) Take(a Actor, bid Bid) (hold Hold, why string, err error) {
 	default:
 		return hold, "", Taken{r.Others(a), a.StackID}
 	}
-	shared := bid.Exists && (len(r.Others(a)) > 0 || r.awaited(a))
+	shared := bid.Exists && (r.mayServeOthers(a) || r.awaited(a))
 	if r.Stamp(a); !had && (bid.Exists || bid.Tentative) {
 		r.Claims.Of(a).Gain = &Gain{At: a.Arrived.Unix(), Shared: shared, Open: bid.Tentative}
 	}

@@ -347,6 +347,8 @@ func (o *oracle) letGo(e event, th thing, forced, claimed bool) {
 		}
 	case e.familiarUpdate() && !e.rollsBack() && len(f.listedBy) > 1:
 		o.blur(th, revertLikeRollback)
+	case e.updates() && !claimed && !others && len(f.listedBy) > 1:
+		o.blur(th, unclaimedHolder) // the taker may have removed its prune label
 	}
 	if e.deletes() && f.leftRenamed && !others {
 		o.blur(th, deleteLikeRollback)

@@ -70,7 +70,9 @@ func (o Object) Record(live *unstructured.Unstructured) (claim.Record, error) {
 		const remedy = "use the release that wrote it, or remove it"
 		return record, fmt.Errorf("%s: cannot read the annotation %s: %w; %s", o.Ref, claim.ManifestAnnotation, err, remedy)
 	}
-	record.Localize(o.Actor, o.Had)
+	if record.Localize(o.Actor, o.Had); live != nil && len(record.Claims) == 0 {
+		record.Labels = PruneLabels(live)
+	}
 	if release := MarkedBy(live); release != "" && (release == o.Actor.Release() || !onlyOffered(live)) {
 		record.Mark(release)
 	}

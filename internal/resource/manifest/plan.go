@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
-	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/redact"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -183,9 +182,6 @@ func (r *rollout) take(it *item, live *unstructured.Unstructured) (claim.Record,
 		// The rollback of an unfinished Update puts back what it took, and deletes what it made even without Prune.
 		Tentative: r.req.RequestType == cfnresponse.Update && r.actor.Aim == claim.Same && (live != nil || !r.old.Prune),
 	})
-	if hold == claim.Adopted && r.new.LikeKubectl && record.Labels == nil {
-		record.Labels = holding.PruneLabels(live)
-	}
 	switch {
 	case err != nil:
 		err = fmt.Errorf("%s %w; set Overwrite to true to adopt it, or give the object another name", it.ref, err)
