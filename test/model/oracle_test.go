@@ -340,7 +340,8 @@ func (o *oracle) letGo(e event, th thing, forced, claimed bool) {
 		o.keep(e, th, others)
 	case forced && f.fate != own:
 		claimed, f.fate = claimed && f.fate != lost, either // it may have been re-created in the middle of the event
-		if !others && claimed && !e.rollsBack() && !e.familiarUpdate() && th.kind == e.next.kind && len(o.last.installedWith(th)) == 0 {
+		annotated := len(o.last.installedWith(th)) > 0 || f.isCopy && th.kind == manifest && o.last.states[th].release != ""
+		if !others && claimed && !e.rollsBack() && !e.familiarUpdate() && th.kind == e.next.kind && !annotated {
 			f.fate = own
 		} else {
 			o.meets(mixedWishes)
