@@ -270,3 +270,26 @@ func TestAddonThatADeletedStackOfTheSameNameHolds(t *testing.T) {
 	w.Stack = cfn.NewStack(w.name, w.Provider)
 	require.Regexp(t, "a deleted stack that had this one's name.*DeleteAdopted.*set Adopt", w.refuse(w.addon("coredns")))
 }
+
+func TestALateCopyOfAnAddonsUpdateThatWasKilledBeforeItBeganFails(t *testing.T) {
+	w := addonWorld(t, setup{framework: true})
+	s := corednsSubject(w)
+	w.deploy(s.resource(0, "1"))
+	before, after, id, dying := s.resource(0, "1"), s.resource(0, "2"), w.Answer("App").PhysicalResourceID, w.function
+	update := w.updateEvent(before, after, id)
+	stop := box.AWS.Fail(func(call localaws.Call) *localaws.Error {
+		if !w.concerns(call) || call.Action != "eks:UpdateAddon" {
+			return nil
+		}
+		dying.Close()
+		return &localaws.Error{Status: 503, Code: "ServiceUnavailableException"}
+	})
+	answer, err := w.Provider.Send(t.Context(), update)
+	stop()
+	require.False(t, err == nil && answer.OK(), "the function survived")
+	w.function = w.start(setup{function: "addon"})
+	w.Provider.Function = w.function
+	require.True(t, w.send(w.updateEvent(after, before, id)).OK())
+	require.Contains(t, w.send(update).Reason, "failed before")
+	require.Equal(t, "1", s.state(0))
+}

@@ -210,6 +210,13 @@ func (l *ledger) passBy(failed bool) {
 	}
 }
 
+// failEarlier records that the request before the actor's has failed.
+func (l *ledger) failEarlier() {
+	if c := l.mine(); len(c.Requests) > 1 {
+		c.Failed = append(c.Failed, c.Requests[len(c.Requests)-2])
+	}
+}
+
 // inherit gives a claim that the event has just made the requests that the resource's note, or its claim elsewhere, recalls.
 func (l *ledger) inherit(former *ledger) {
 	earlier := l.passed

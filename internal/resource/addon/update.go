@@ -83,6 +83,10 @@ func (o *operation) decideUpdate(ctx context.Context, live *types.Addon, l *ledg
 		}
 	}
 	if !repeated {
+		// An update that was announced, and of which nothing shows though no other holder has been here, was never started.
+		if c.returning && !c.afterFailure && l.updating && changes && input == nil && len(l.Claims)+len(l.notes) == 1 {
+			l.failEarlier()
+		}
 		// A rollback, or a change of tags, must not fail on the health of an add-on that it leaves as it is.
 		arrives := o.actor.Aim == claim.Fresh || o.actor.Aim == claim.Move && c.version == ""
 		l.judged = input != nil || arrives || l.lastFailed && !c.afterFailure && !c.idle
