@@ -468,3 +468,11 @@ func TestACopyWithItsTakersOwnRecordIsPutBack(t *testing.T) {
 		require.Equal(t, "given", w.value("z"))
 	})
 }
+
+func TestARollbackDeletesWhatAnUpdateAddedAndAFailedCreateShared(t *testing.T) {
+	added := configMap("added", "1")
+	forEachPair(t, func(t *testing.T, w *world, maker, taker holder) {
+		w.refuse(maker.listing("A", given, added), neverReady(taker.taking("B", added, web)))
+		require.Equal(t, "gone", w.value("added"))
+	})
+}

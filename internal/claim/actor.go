@@ -33,6 +33,8 @@ type Actor struct {
 	release string
 	// deleting says that the resource gives up all that it has at the target, and sweeps that it is a [Sweeper].
 	deleting, sweeps bool
+	// afterUpdates says that the event is CloudFormation's own Delete, which comes after all the Updates of a rollback.
+	afterUpdates bool
 	// recent is the resource's freshest claim, which hands its memory on to all that the event writes.
 	recent Claim
 }
@@ -97,7 +99,7 @@ func TargetOf(id string) string {
 
 // Deleter is the actor for a Delete event.
 func Deleter(event cfnresponse.Event) Actor {
-	a := Actor{Event: event, ID: event.PhysicalResourceID, deleting: true}
+	a := Actor{Event: event, ID: event.PhysicalResourceID, deleting: true, afterUpdates: !event.CleanUp}
 	if event.FailedCreate != "" || !a.MadeByCDK() && TargetOf(a.ID) == "" {
 		a.ID = ""
 	}

@@ -104,7 +104,7 @@ func (r Record) givesBack(a Actor, was Claim, failed, undoing bool) bool {
 		return was.Gain != nil && was.Gain.Shared && was.Gain.recent(a) && r.awaitedByDelete()
 	}
 	if was.Gain != nil {
-		return was.Gain.Shared && undoing
+		return was.Gain.Shared && undoing && (!a.afterUpdates || !r.giversHaveReturned(a))
 	}
 	// A claim of the first release tells only that one Update has written it.
 	return was.Properties == "" && was.Invocation == "" && len(was.Requests) == 1 && r.awaited(a)
@@ -131,7 +131,7 @@ func (r *Record) leaveNote(a Actor, was Claim, terms Terms, held bool) {
 	key := a.keyWith(cmp.Or(was.ID, a.ID))
 	r.Released = append(slices.DeleteFunc(r.Released, func(note Release) bool { return note.By == key }), Release{
 		By: key, Properties: terms.Properties, Adopted: r.Adopted, Place: a.Place, Requests: was.Requests, Failed: was.Failed,
-		Tentative: terms.Tentative, Brief: !wayBack && !a.MadeByCDK(),
+		Tentative: terms.Tentative, Returned: terms.Properties != "" && a.GoesBack(), Brief: !wayBack && !a.MadeByCDK(),
 	})
 	r.Released = r.Released[max(0, len(r.Released)-remembered):]
 }

@@ -100,7 +100,13 @@ func (r Record) awaited(a Actor) bool {
 	return slices.ContainsFunc(r.Released, func(note Release) bool { return note.By != a.Key() && (note.Properties != "" || note.Tentative) })
 }
 
-// awaitedByDelete reports whether that rollback would be a Delete.
+// giversHaveReturned reports whether all such events went back themselves.
+func (r Record) giversHaveReturned(a Actor) bool {
+	forward := Record{Released: slices.DeleteFunc(slices.Clone(r.Released), func(note Release) bool { return note.Returned })}
+	return r.awaited(a) && !forward.awaited(a)
+}
+
+// awaitedByDelete reports whether the rollback of such an event would be a Delete.
 func (r Record) awaitedByDelete() bool {
 	return slices.ContainsFunc(r.Released, func(note Release) bool { return note.Tentative })
 }

@@ -53,6 +53,8 @@ type Release struct {
 	Failed   []string `json:"failed,omitempty"`
 	// Tentative says that the event which let go is one that a Delete undoes, such as the Create of a rename.
 	Tentative bool `json:"tentative,omitempty"`
+	// Returned says that it was an Update that went back.
+	Returned bool `json:"returned,omitempty"`
 	// Brief says that the note goes with the last holder.
 	Brief bool `json:"brief,omitempty"`
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +17,8 @@ const copyHadEffect = "a copy of an event had an effect:%s"
 
 // recalled is how many of its requests a resource promises to know again.
 const recalled = 10
+
+var place = regexp.MustCompile(`,"place":"\w+"`)
 
 // copyEvents may deliver the latest event again, and then an earlier one.
 func (h *history) copyEvents(e event, meddled bool) {
@@ -32,7 +35,11 @@ func (h *history) copyEvents(e event, meddled bool) {
 	if repeatable && h.earlyDeployments == 0 && h.oneIn(6) {
 		h.redeliver("duplicate", e)
 	}
-	traced := slices.ContainsFunc(e.things(), func(th thing) bool { return e.before.records[th] != h.last.records[th] })
+	traced := slices.ContainsFunc(e.things(), func(th thing) bool {
+		// Giving a first release's claim its place writes the record, and says nothing of the event.
+		onlyPlaced := e.before.records[th] == place.ReplaceAllString(h.last.records[th], "")
+		return e.before.records[th] != h.last.records[th] && !onlyPlaced
+	})
 	h.untraced[e.Event.RequestID] = !traced && !e.Answer.OK()
 	needsTrace := !e.Answer.OK() && (e.next.flaw != garbled || e.life().madeByCDK()) || h.frozen != thing{}
 	if !meddled && (traced || !needsTrace || !h.meets(untracedEvent)) {

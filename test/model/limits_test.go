@@ -59,6 +59,10 @@ var (
 		"a deployment goes back to properties that a resource has had before",
 		"No event is marked as a rollback. What the resource once took from another is left, in case that one takes it back.",
 	}
+	addedTwice = limit{
+		"two Updates add the same object, and are rolled back in the order in which they came",
+		"The second cannot tell this from a move whose giver has its rollback yet to come. The object is left for it.",
+	}
 	unknownCourse = limit{
 		"an Update of what CDK's handler made has a mistake that this handler accepted",
 		"Without a claim it may be a rollback, which must not be refused. So the mistake passes.",

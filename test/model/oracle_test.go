@@ -348,6 +348,8 @@ func (o *oracle) letGo(e event, th thing, forced, claimed bool) {
 		}
 	case e.familiarUpdate() && !e.rollsBack() && len(f.listedBy) > 1:
 		o.blur(th, revertLikeRollback)
+	case e.updates() && e.rollsBack() && !others && !o.round.old.lists(th) && len(o.round.next.listers(th)) > 1:
+		o.blur(th, addedTwice)
 	case e.updates() && !claimed && !others && len(f.listedBy) > 1:
 		o.blur(th, unclaimedHolder) // the taker may have removed its prune label
 	}
