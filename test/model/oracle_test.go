@@ -253,7 +253,7 @@ func (o *oracle) check(e event, meddled []func(), now view) {
 		if is.uid != "" && is.uid != was.uid {
 			o.facts(th).listedBy[e.next.name] = true
 		}
-		if len(o.holders(th)) == 0 && !f.neighbours {
+		if len(o.claimants(th)) == 0 && !f.neighbours {
 			clear(f.leftToOthers)
 		}
 	}
