@@ -118,6 +118,9 @@ func TestMoveOfWhatCDKMade(t *testing.T) {
 	w.deploy(with(w.cdkManifest(configMap("a", "2")), "ClusterName", "second"))
 	require.NotRegexp(t, `^[0-9a-f-]{36}$`, w.Answer("App").PhysicalResourceID)
 	require.Equal(t, []string{"gone", "2"}, []string{w.value("a"), there.value("a")})
+
+	w.create(configMap("a", "theirs"))
+	w.replay(w.Steps[:1], func() any { return w.get(configMap("a", "")).GetAnnotations() })
 }
 
 func TestAdoptionKeepsWhatKubectlWroteAndWeNeverListed(t *testing.T) {

@@ -296,3 +296,14 @@ func TestPatchStoresNoDigestOfASecret(t *testing.T) {
 		})
 	}
 }
+
+func TestACopyOfAMoveLeavesTheTargetThatCDKHadPatched(t *testing.T) {
+	w := newWorld(t)
+	w.create(configMap("a", "patched"))
+	w.create(configMap("b", "original"))
+	r := asCDKPatch(w.patch("cm/a", "merge", `{"data": {"v": "patched"}}`, `{"data": {"v": "original"}}`))
+	w.Import(r, cdkID)
+	w.deploy(with(r, "ResourceName", "cm/b"))
+	require.Equal(t, []string{"original", "patched"}, []string{w.value("a"), w.value("b")})
+	w.replay(w.Steps[:1], func() any { return w.get(configMap("a", "")).GetAnnotations() })
+}

@@ -33,6 +33,8 @@ type Actor struct {
 	release string
 	// deleting says that the resource gives up all that it has at the target, and sweeps that it is a [Sweeper].
 	deleting, sweeps bool
+	// departed says that an earlier delivery of a move has left the old target, where anything may be by now.
+	departed bool
 	// afterUpdates says that the event is CloudFormation's own Delete, which comes after all the Updates of a rollback.
 	afterUpdates bool
 	// recent is the resource's freshest claim, which hands its memory on to all that the event writes.

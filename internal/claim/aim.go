@@ -1,6 +1,10 @@
 package claim
 
-import "github.com/cfnkube/cfnkube/pkg/cfnresponse"
+import (
+	"slices"
+
+	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
+)
 
 // Aim is how an event's target stands to the one that the resource had.
 type Aim int
@@ -42,6 +46,7 @@ func (a *Actor) AimAt(target string, before Before, mine *Claim) {
 		a.Aim = Back
 	case mine != nil:
 		a.Aim, a.ID = Move, mine.ID // what an earlier life of the resource holds there keeps that life's id
+		a.departed = slices.Contains(mine.Requests, a.request())
 	default:
 		a.Aim, a.ID = Move, NewID(a.Event, target)
 	}
@@ -55,5 +60,5 @@ func (a Actor) Established() bool { return a.Aim != Fresh && a.Aim != Move }
 // the rollback be told from another move.
 func (a Actor) Departing() (_ Actor, mustClaim bool) {
 	a.ID, a.Properties, a.Course = a.PhysicalResourceID, a.OldProperties, Stay
-	return a, a.Aim == Move && a.MadeByCDK()
+	return a, a.Aim == Move && a.MadeByCDK() && !a.departed
 }
