@@ -221,7 +221,10 @@ func TestACopyOfAnAddonsCreateLeavesALaterHoldersSettings(t *testing.T) {
 	underEitherRelease(t, "addon", func(t *testing.T, w *world, deployFirst func(cfn.Resource)) {
 		s := corednsSubject(w)
 		deployFirst(s.resource(0, "1"))
-		w.otherStack().deploy(s.adopt(s.resource(0, "2")))
+		other := w.otherStack()
+		other.deploy(s.adopt(s.resource(0, "2")))
+		w.replay(w.Steps, func() any { return s.state(0) })
+		other.destroy()
 		w.replay(w.Steps, func() any { return s.state(0) })
 	})
 }

@@ -123,9 +123,9 @@ func readLedger(tags map[string]string, actor claim.Actor, id string, had bool) 
 			l.readOwn(fields, id, had)
 		}
 	}
-	// The first release did not say what it had left to do, but a claim of a later one came after it.
+	// The first release did not say what it had left to do, but any tag of a later one came after it.
 	if mine := l.mine(); mine != nil {
-		l.claimSufficed = !l.updating && (mine.Place != "" || joinedSince)
+		l.claimSufficed = !l.updating && (mine.Place != "" || joinedSince || len(l.notes) > 0)
 	}
 	if note := parseFields(tags[noteKey(actor)]); l.mine() == nil && note["v"] == formatVersion && note["l"] == actor.Place {
 		l.passed = parseRequests(note["x"])
