@@ -254,3 +254,20 @@ func TestPuttingBackLeavesWhatAHolderThatCameBackLists(t *testing.T) {
 		w.requireAsGiven()
 	})
 }
+
+func TestACopyOfARollbackLeavesWhatAnotherHolderHasPutBackSince(t *testing.T) {
+	w := newWorld(t)
+	manifest, kept := holders["manifest"](w), configMap("kept", "1")
+	w.deploy(manifest.listing("A", kept, given))
+	var rollback cfn.Step
+	w.OnStep = func(step cfn.Step) {
+		if step.Event.RequestType == "Update" {
+			rollback = step
+		} else if step.Event.RequestType == "Delete" {
+			w.replay([]cfn.Step{rollback}, func() any { return w.json(given, "data") })
+		}
+	}
+	w.rollBack(manifest.taking("B", taken), manifest.listing("A", kept), manifest.taking("C", configMap("x", "third")))
+	w.OnStep = nil
+	require.Equal(t, "given", w.value("x"))
+}

@@ -89,6 +89,13 @@ func (r *Record) Overwritten(a Actor) {
 	}
 }
 
+// PutBack records that the actor has undone its own work, over which the others' copies must not write again.
+func (r *Record) PutBack(a Actor) {
+	for i := range r.Claims {
+		r.Claims[i].Overtaken = r.Claims[i].Overtaken || !r.Claims[i].belongsTo(a)
+	}
+}
+
 // Overtook reports whether another holder has written the thing since this very event did, so that a copy must not.
 func (r Record) Overtook(a Actor) bool {
 	c := r.Claims.Of(a)

@@ -131,6 +131,7 @@ func (o Object) store(
 ) (*unstructured.Unstructured, error) {
 	if harmless := o.harmless(live, old); len(harmless) > 0 {
 		restored := &unstructured.Unstructured{Object: fielddiff.PutBack(live.Object, harmless)}
+		record.PutBack(o.Actor)
 		written, err := o.replace(ctx, live, restored, o.following(record, Write{Before: live, After: restored}))
 		if !Refused(err) {
 			return written, err
