@@ -296,3 +296,19 @@ func TestALateCopyOfAnAddonsUpdateThatWasKilledBeforeItBeganFails(t *testing.T) 
 	require.Contains(t, w.send(update).Reason, "failed before")
 	require.Equal(t, "1", s.state(0))
 }
+
+func TestALateDeleteLeavesAnAddonThatTheResourceHasMadeAgain(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		w := addonWorld(t, s)
+		w.deploy(w.addon("coredns"))
+		w.deploy(w.addon(ebsDriver))
+		late := w.lastStep().Event
+		require.Equal(t, "Delete", late.RequestType)
+		w.deploy(w.addon("coredns"))
+		late.Age = time.Minute
+		require.True(t, w.send(late).OK())
+		require.Equal(t, "ACTIVE", w.liveAddon("coredns").Status)
+		w.destroy()
+		require.Zero(t, w.liveAddon("coredns"))
+	})
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -21,7 +22,7 @@ import (
 
 func TestTheAliasRefusesAnEvent(t *testing.T) {
 	w := newPreviewWorld(t)
-	response := box.AWS.NewResponse(w.ID, "App", "1")
+	response := box.AWS.NewResponse(w.ID, "App", "1", time.Now())
 	event := map[string]any{
 		"RequestType": "Create", "RequestId": "1", "StackId": w.ID, "LogicalResourceId": "App", "ResponseURL": response.URL,
 		"ResourceType": "Custom::KubernetesManifest", "ResourceProperties": w.manifest(configMap("a", "1")).Properties,

@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -50,6 +51,8 @@ type Event struct {
 	// only what this invocation made.
 	CleanUp bool
 
+	// Issued is when CloudFormation signed the ResponseURL, to the second, or zero. Every delivery has the same.
+	Issued time.Time
 	// Arrived is when the first invocation for this delivery began.
 	Arrived time.Time
 	// Deadline is when the work must end, over all invocations. It lies beyond the context's own
@@ -129,6 +132,9 @@ func parseRequest(payload []byte) (request, error) {
 	if c := (continuation{}); json.Unmarshal(fields[continuationKey], &c) == nil && c.Earlier > 0 {
 		req.Arrived, req.InvocationID, req.Continued = c.Arrived, c.InvocationID, c.State
 		req.earlier, req.earlierID = c.Earlier, c.PhysicalID
+	}
+	if response, err := url.Parse(req.responseURL); err == nil {
+		req.Issued, _ = time.Parse("20060102T150405Z", response.Query().Get("X-Amz-Date"))
 	}
 	if req.serviceToken == "" {
 		req.serviceToken = text(properties["ServiceToken"])

@@ -80,7 +80,9 @@ func (h *history) mayComeLate(e event) bool {
 // isKnown reports whether a thing that the event lists can still tell that it has been here.
 func (h *history) isKnown(e event) bool {
 	if e.deletes() {
-		return h.holds[e.life()] == nil && !e.life().madeByCDK() // an add-on's id comes back with its target
+		// An add-on's id comes back with its target, and here too soon for the event's date to tell.
+		comesBack := e.next.kind == addon && h.round.next.named(e.next.name).target() == e.next.target()
+		return h.holds[e.life()] == nil && !e.life().madeByCDK() && !comesBack
 	}
 	return len(h.stepsSince(e)) < recalled-1 && slices.ContainsFunc(e.things(), func(th thing) bool {
 		return th.kind == e.next.kind && (h.holds[e.life()][th] || h.facts(th).leftToOthers[e.life()])

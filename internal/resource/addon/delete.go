@@ -93,7 +93,7 @@ func (o *operation) letGo(ctx context.Context) (step, error) {
 
 // decideDelete ends the resource's claim, and deletes the add-on if that was the last hold on it.
 func (o *operation) decideDelete(live *types.Addon, l *ledger) step {
-	if l.delivery == claim.Late {
+	if l.delivery == claim.Late || o.precedes(live) {
 		return o.retagging(o.change(resource.Leave, "left the add-on", "later events have followed this one"), live, tagChange{})
 	}
 	was := l.mine().Memoir()
@@ -130,6 +130,14 @@ func (o *operation) decideDelete(live *types.Addon, l *ledger) step {
 		}
 		return "", err
 	}}
+}
+
+// precedes reports whether the event is a Delete that is older than the add-on. The physical id cannot tell, since it
+// comes back with the target.
+func (o *operation) precedes(live *types.Addon) bool {
+	const leeway = 5 * time.Second // for two clocks, one of which is read in whole seconds
+	issued := o.req.RequestType == cfnresponse.Delete && !o.req.CleanUp && !o.req.Issued.IsZero()
+	return issued && aws.ToTime(live.CreatedAt).After(o.req.Issued.Add(leeway))
 }
 
 // release removes the claim. It reports an orphan if the other claims went at the same moment, each

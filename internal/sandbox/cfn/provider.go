@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
 )
@@ -37,6 +38,8 @@ type Event struct {
 	PhysicalResourceID    string     `json:"PhysicalResourceId,omitempty"`
 	ResourceProperties    Properties `json:",omitempty"`
 	OldResourceProperties Properties `json:",omitempty"`
+	// Age is how long ago CloudFormation issued the event, which only its ResponseURL shows.
+	Age time.Duration `json:"-"`
 }
 
 // Answer is what CloudFormation receives.
@@ -76,7 +79,7 @@ func (p Provider) Send(ctx context.Context, event Event) (Answer, error) {
 	if p.Framework {
 		token = localaws.FunctionARN("framework-onEvent")
 	}
-	response := p.AWS.NewResponse(event.StackID, event.LogicalResourceID, event.RequestID)
+	response := p.AWS.NewResponse(event.StackID, event.LogicalResourceID, event.RequestID, time.Now().Add(-event.Age))
 	event.ResourceProperties = onTheWire(event.ResourceProperties, token)
 	if event.RequestType == "Update" {
 		event.OldResourceProperties = onTheWire(event.OldResourceProperties, token)

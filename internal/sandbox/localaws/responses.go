@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Response is a presigned URL for one event's answer.
@@ -17,9 +18,10 @@ type Response struct {
 }
 
 // NewResponse issues a response URL, with the escapes in its path that CloudFormation's have.
-func (s *Server) NewResponse(stackID, logicalID, requestID string) *Response {
+func (s *Server) NewResponse(stackID, logicalID, requestID string, signed time.Time) *Response {
 	key := strings.ReplaceAll(url.QueryEscape(stackID+"|"+logicalID+"|"+requestID), "%2F", "/")
-	uri := "/_responses/" + key + "?X-Amz-Expires=7200&X-Amz-Signature=" + rand.Text()
+	uri := "/_responses/" + key + "?X-Amz-Date=" + signed.UTC().Format("20060102T150405Z") +
+		"&X-Amz-Expires=7200&X-Amz-Signature=" + rand.Text()
 	response := &Response{URL: s.URL + uri, server: s}
 	s.mu.Lock()
 	defer s.mu.Unlock()
