@@ -370,3 +370,17 @@ func TestARollbackPassesAPolicyThatRefusesOnlyTheRenewalOfAClaim(t *testing.T) {
 		require.Equal(t, "1", w.value("a"))
 	})
 }
+
+func TestALateCopyOfAKilledUpdateFailsThoughTheObjectThatItMissedHadNoClaim(t *testing.T) {
+	w := newWorld(t, setup{framework: true})
+	before := []string{configMap("a", "1"), deployment("minReadySeconds: 1", "")}
+	after := []string{configMap("a", "2"), deployment("minReadySeconds: 2", "")}
+	w.madeByCDK(before...)
+	w.killAt(func(r *http.Request) bool { return r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/web") }, false)
+	update := w.updateEvent(w.cdkManifest(before...), w.cdkManifest(after...), cdkID)
+	w.killed(update)
+	require.Equal(t, "2", w.value("a"))
+	require.True(t, w.send(w.updateEvent(w.cdkManifest(after...), w.cdkManifest(before...), cdkID)).OK())
+	require.Contains(t, w.send(update).Reason, "failed before")
+	require.Equal(t, "1", w.value("a"))
+}

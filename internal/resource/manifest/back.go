@@ -25,14 +25,14 @@ func (r *rollout) passOver(it *item) (resource.Change, error) {
 
 // leftHalfway reports whether the object shows that the event being undone did not finish.
 func (r *rollout) leftHalfway(it *item) bool {
-	mine := r.claimOn(it)
-	if mine == nil || it.unserved != nil || terminating(it.live) {
+	if it.live == nil || it.unserved != nil || terminating(it.live) {
 		return false
 	}
 	// An event that went back has passed over an apiVersion that is not served.
 	edited := it.before != nil && it.before.GetAPIVersion() == it.desired.GetAPIVersion() && !it.unedited()
-	unreached := edited && mine.Properties == r.actor.Properties && it.matches(it.live)
-	return mine.Unfinished() || unreached || r.actor.Bypassed(mine)
+	mine := r.claimOn(it)
+	unreached := edited && (mine == nil || mine.Properties != r.actor.OldProperties) && it.matches(it.live)
+	return mine.Unfinished() || unreached || mine != nil && r.actor.Bypassed(mine)
 }
 
 // untouched reports whether the old properties would have left the object as the new ones do, or never came to it.
