@@ -350,8 +350,9 @@ func (o *oracle) letGo(e event, th thing, forced, claimed bool) {
 		o.blur(th, revertLikeRollback)
 	case e.updates() && e.rollsBack() && !others && !o.round.old.lists(th) && len(o.round.next.listers(th)) > 1:
 		o.blur(th, addedTwice)
-	case e.updates() && !claimed && !others && len(f.listedBy) > 1:
-		o.blur(th, unclaimedHolder) // the taker may have removed its prune label
+	}
+	if slices.ContainsFunc(o.holders(th), func(l life) bool { return l.madeByCDK() && !o.holds[l][th] }) {
+		o.blur(th, unclaimedHolder) // the taker may have removed that holder's prune label
 	}
 	if e.deletes() && f.leftRenamed && !others {
 		o.blur(th, deleteLikeRollback)

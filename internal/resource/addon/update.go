@@ -83,8 +83,8 @@ func (o *operation) decideUpdate(ctx context.Context, live *types.Addon, l *ledg
 		}
 	}
 	if !repeated {
-		// An update that was announced, and of which nothing shows though no other holder has been here, was never started.
-		if c.returning && !c.afterFailure && l.updating && changes && input == nil && len(l.Claims)+len(l.notes) == 1 {
+		// An update that was announced, and of which nothing shows though it has no other holder, was never started.
+		if c.returning && !c.afterFailure && l.updating && changes && input == nil && len(l.Claims) == 1 {
 			l.failEarlier()
 		}
 		// A rollback, or a change of tags, must not fail on the health of an add-on that it leaves as it is.
