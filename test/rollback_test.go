@@ -376,7 +376,9 @@ func TestALateCopyOfAKilledUpdateFailsThoughTheObjectThatItMissedHadNoClaim(t *t
 	before := []string{configMap("a", "1"), deployment("minReadySeconds: 1", "")}
 	after := []string{configMap("a", "2"), deployment("minReadySeconds: 2", "")}
 	w.madeByCDK(before...)
-	w.killAt(func(r *http.Request) bool { return r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/web") }, false)
+	w.killAt(func(r *http.Request) bool {
+		return r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/web")
+	}, false)
 	update := w.updateEvent(w.cdkManifest(before...), w.cdkManifest(after...), cdkID)
 	w.killed(update)
 	require.Equal(t, "2", w.value("a"))

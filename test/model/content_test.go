@@ -36,7 +36,7 @@ func (o *oracle) checkWrite(e event, th thing, now view) {
 // promiseOriginal notes what RestoreAdopted must bring back, for as long as every holder asks for that.
 func (o *oracle) promiseOriginal(e event, th thing, held bool) {
 	switch f, was := o.facts(th), o.last.states[th]; {
-	case !e.next.restore || f.neighbours:
+	case !e.next.restore || f.neighbours || o.seemsHeld(th):
 		f.original = ""
 	case len(o.last.installedWith(th)) > 0: // that release holds it, and may know an earlier original
 	case !held && !o.round.old.lists(th) && f.fate == foreign && e.Answer.OK() && (th.kind != chart || !isTheirs(was.value)):

@@ -259,7 +259,7 @@ func (h *history) afterEvent(step cfn.Step) {
 
 	request, answer := step.Event, step.Answer
 	key := slotKey(request.LogicalResourceID, request.ResourceProperties)
-	e := event{Step: step, cutShort: how.cutShort, killed: how.killed, familiar: h.sent[key], before: h.last}
+	e := event{Step: step, cutShort: how.cutShort, killed: how.killed, early: h.earlyDeployments > 0, familiar: h.sent[key], before: h.last}
 	e.old, e.next = h.slotsOf(request)
 	h.sent[key] = true
 	now := h.observe(h)

@@ -95,6 +95,10 @@ var (
 		"an object has Helm's annotations of a release that is left installed, or is a copy of one that has",
 		"That is how Helm says that a release holds an object. It is left for as long as the release may list it.",
 	}
+	copiedWithoutPlace = limit{
+		"someone copies a thing that has a claim of the first release, and another resource takes the copy",
+		"That claim records no place, so it passes for a holder. The copy is left, with the taker's content.",
+	}
 	mixedWishes = limit{
 		"of two holders, one says to keep a thing or to delete it though adopted, and the other does not",
 		"The templates disagree, and either outcome follows one of them.",

@@ -34,6 +34,8 @@ type event struct {
 	before    view
 	cutShort  bool
 	killed    bool
+	// early says that the first release served it.
+	early bool
 	// familiar says that the resource has had these properties before.
 	familiar bool
 	// shortOfAdditions says that it was killed when all that it had left to write were objects that it adds.
@@ -70,6 +72,8 @@ type facts struct {
 	// for those that it must.
 	isCopy     bool
 	copiedFrom map[string]bool
+	// early says that the first release has claimed it, or the thing of which it is a copy.
+	early bool
 	// leftRenamed says that a release let go of it as another resource took that release over.
 	leftRenamed bool
 	// missed says that it was deleted behind the back of a resource that still lists it.
@@ -204,6 +208,7 @@ func (o *oracle) copied(from, to thing) {
 	delete(o.known, to)
 	f, source := o.facts(to), o.facts(from)
 	f.fate, f.isCopy, f.drifted, o.round.meddled[to] = foreign, true, source.drifted, true
+	f.early = source.early
 	for _, names := range []map[string]bool{source.listedBy, source.copiedFrom} {
 		for name := range names {
 			f.copiedFrom[name] = false
@@ -317,6 +322,7 @@ func (o *oracle) take(e event, th thing, held bool) {
 		f.fate = either
 	}
 	o.promiseOriginal(e, th, held)
+	f.early = f.early || e.early
 	if th.kind == addon && e.killed && !e.old.lists(th) {
 		o.round.forgotten[th] = true
 	}
@@ -341,7 +347,7 @@ func (o *oracle) letGo(e event, th thing, forced, claimed bool) {
 	case forced && f.fate != own:
 		claimed, f.fate = claimed && f.fate != lost, either // it may have been re-created in the middle of the event
 		annotated := len(o.last.installedWith(th)) > 0 || f.isCopy && th.kind == manifest && o.last.states[th].release != ""
-		if !others && claimed && !e.rollsBack() && !e.familiarUpdate() && th.kind == e.next.kind && !annotated {
+		if !others && claimed && !e.rollsBack() && !e.familiarUpdate() && th.kind == e.next.kind && !annotated && !o.seemsHeld(th) {
 			f.fate = own
 		} else {
 			o.meets(mixedWishes)
@@ -357,6 +363,10 @@ func (o *oracle) letGo(e event, th thing, forced, claimed bool) {
 	if e.deletes() && f.leftRenamed && !others {
 		o.blur(th, deleteLikeRollback)
 	}
+}
+
+func (o *oracle) seemsHeld(th thing) bool {
+	return o.facts(th).isCopy && o.facts(th).early && o.meets(copiedWithoutPlace)
 }
 
 func (e event) familiarUpdate() bool { return e.updates() && e.familiar }
