@@ -386,3 +386,19 @@ func TestALateCopyOfAKilledUpdateFailsThoughTheObjectThatItMissedHadNoClaim(t *t
 	require.Contains(t, w.send(update).Reason, "failed before")
 	require.Equal(t, "1", w.value("a"))
 }
+
+func TestACopyOfWhatMayBeARollbackLeavesAnObjectThatAnotherHolderHasWritten(t *testing.T) {
+	w := newWorld(t)
+	r, policy := w.manifest(configMap("a", "1"), configMap("b", "forbidden")), forbidding("object.data.v == 'forbidden'")
+	w.deployWithFirstRelease("kubectl", r)
+	for _, text := range policy {
+		w.create(text)
+	}
+	w.awaitDenial("forbidden")
+	w.deploy(with(r, "ServiceTimeout", 600))
+	for _, text := range policy {
+		w.remove(text)
+	}
+	w.otherStack().deploy(with(w.manifest(configMap("b", "2")), "Overwrite", true))
+	w.replay(w.Steps[1:], func() any { return w.value("b") })
+}

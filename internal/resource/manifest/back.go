@@ -50,7 +50,7 @@ func (r *rollout) skips(it *item, live *unstructured.Unstructured, change resour
 	record, _ := r.hold(it).Record(live)
 	mine := record.Claims.Of(r.actor)
 	// A copy must not undo what another holder has written since the first delivery wrote, or found nothing to write.
-	if record.Overtook(r.actor) || r.repeat && r.actor.GoesBack() && mine != nil && mine.Overtaken && r.untouched(it, live) {
+	if record.Overtook(r.actor) || r.repeat && r.actor.MayGoBack() && mine != nil && mine.Overtaken && r.untouched(it, live) {
 		return true
 	}
 	return r.actor.GoesBack() && change.Action == resource.Unchanged && mine != nil && mine.Gain == nil && mine.ID == r.actor.ID
