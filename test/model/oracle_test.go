@@ -299,9 +299,9 @@ func (o *oracle) follow(e event) {
 	before := o.holds[e.life()]
 	o.holds[e.life()] = map[thing]bool{}
 	for _, th := range e.next.things() {
-		// A rollback may find an object as it should be, and be unable to write its claim.
+		// What may be a rollback can find an object as it should be, and be unable to write its claim.
 		claimed, held := before[th]
-		o.holds[e.life()][th] = claimed || !held || !e.rollsBack()
+		o.holds[e.life()][th] = claimed || !held || !e.rollsBack() && e.next.flaw != frozen
 	}
 }
 
