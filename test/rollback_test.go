@@ -376,6 +376,7 @@ func TestALateCopyOfAKilledUpdateFailsThoughTheObjectThatItMissedHadNoClaim(t *t
 	before := []string{configMap("a", "1"), deployment("minReadySeconds: 1", "")}
 	after := []string{configMap("a", "2"), deployment("minReadySeconds: 2", "")}
 	w.madeByCDK(before...)
+	w.edit(web, `{spec: {minReadySeconds: 3}}`)
 	w.killAt(func(r *http.Request) bool {
 		return r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/web")
 	}, false)
