@@ -403,3 +403,21 @@ func TestACopyOfWhatMayBeARollbackLeavesAnObjectThatAnotherHolderHasWritten(t *t
 	w.otherStack().deploy(with(w.manifest(configMap("b", "2")), "Overwrite", true))
 	w.replay(w.Steps[1:], func() any { return w.value("b") })
 }
+
+func TestAnUpdateThatArrivesOnlyAfterItsRollbackChangesNothing(t *testing.T) {
+	t.Parallel()
+	for name, stored := range storingTypes {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, setup{function: stored.function})
+			s := stored.subject(w)
+			before, after := s.resource(0, "1"), s.resource(0, "2")
+			w.deploy(before)
+			id := w.Answer("App").PhysicalResourceID
+			require.True(t, w.send(w.updateEvent(after, before, id)).OK())
+			update := w.updateEvent(before, after, id)
+			update.Age = time.Hour
+			require.Contains(t, w.send(update).Reason, "later events have followed it")
+			require.Equal(t, "1", s.state(0))
+		})
+	}
+}

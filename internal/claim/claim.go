@@ -18,6 +18,8 @@ type Claim struct {
 	// Requests are digests of the latest request ids, oldest first; Failed are those known to have failed.
 	Requests []string `json:"requests,omitempty"`
 	Failed   []string `json:"failed,omitempty"`
+	// Issued is when CloudFormation issued the latest event, in seconds since 1970.
+	Issued int64 `json:"issued,omitempty"`
 	// Invocation is a digest of the invocation in which a Create made the claim.
 	Invocation string `json:"invocation,omitempty"`
 	// Prior is the id that the claim had before a Create of the same resource took it over.
@@ -92,7 +94,7 @@ func (cs *Claims) Stamp(a Actor) {
 		c.Prior, c.Invocation = c.ID, a.invocation()
 	}
 	if !c.latest(a) {
-		c.Replaced, c.Gain = "", nil
+		c.Replaced, c.Gain, c.Issued = "", nil, max(c.Issued, a.Issued.Unix())
 		c.Serial++
 	}
 	c.Stack, c.ID, c.Place = a.StackID, a.ID, a.Place

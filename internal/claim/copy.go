@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 )
 
 // Delivery says whether an event has been here before.
@@ -35,7 +36,21 @@ func (a Actor) Delivered(mine ...*Claim) (delivery Delivery, failed bool) {
 		}
 		failed = failed || slices.Contains(c.Failed, a.request())
 	}
-	return delivery, failed
+	if delivery != First {
+		return delivery, failed
+	}
+	for _, c := range mine {
+		if c != nil && a.Precedes(time.Unix(c.Issued, 0)) {
+			return Late, len(c.Requests) < remembered // if it has not been forgotten, it could write nothing
+		}
+	}
+	return First, false
+}
+
+// Precedes reports whether CloudFormation is known to have issued the event before a moment that another clock has given.
+func (a Actor) Precedes(moment time.Time) bool {
+	const leeway = 5 * time.Second
+	return !a.Issued.IsZero() && moment.After(a.Issued.Add(leeway))
 }
 
 // OnlyByFailures returns a test for a claim of the first release that only failed events have written. A
@@ -56,7 +71,7 @@ func OnlyByFailures(mine []*Claim) func(*Claim) bool {
 // it left, or nil.
 func (r Record) Trace(a Actor) *Claim {
 	if note := r.ReleaseBy(a); note != nil { // beside which only a later life of the resource can have a claim
-		return &Claim{Requests: note.Requests, Failed: note.Failed}
+		return &Claim{Requests: note.Requests, Failed: note.Failed, Issued: note.Issued}
 	}
 	return r.Claims.Of(a)
 }

@@ -131,7 +131,8 @@ func (r *Record) leaveNote(a Actor, was Claim, terms Terms, held bool) {
 	key := a.keyWith(cmp.Or(was.ID, a.ID))
 	r.Released = append(slices.DeleteFunc(r.Released, func(note Release) bool { return note.By == key }), Release{
 		By: key, Properties: terms.Properties, Adopted: r.Adopted, Place: a.Place, Requests: was.Requests, Failed: was.Failed,
-		Tentative: terms.Tentative, Returned: terms.Properties != "" && a.GoesBack(), Brief: !wayBack && !a.MadeByCDK(),
+		Issued: max(0, a.Issued.Unix()), Tentative: terms.Tentative,
+		Returned: terms.Properties != "" && a.GoesBack(), Brief: !wayBack && !a.MadeByCDK(),
 	})
 	r.Released = r.Released[max(0, len(r.Released)-remembered):]
 }

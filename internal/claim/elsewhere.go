@@ -17,7 +17,10 @@ func (c *Claim) Memoir() *Claim {
 	if c == nil {
 		return nil
 	}
-	return &Claim{Stack: c.Stack, Resource: c.Resource, Requests: slices.Clone(c.Requests), Failed: slices.Clone(c.Failed), Serial: c.Serial}
+	return &Claim{
+		Stack: c.Stack, Resource: c.Resource, Requests: slices.Clone(c.Requests), Failed: slices.Clone(c.Failed),
+		Issued: c.Issued, Serial: c.Serial,
+	}
 }
 
 // CopiedFromOnly reports whether the actor's claim, made elsewhere, is the only one that came with the thing.

@@ -47,10 +47,11 @@ type Release struct {
 	// Properties is a digest of the last properties that listed the thing.
 	Properties string `json:"properties,omitempty"`
 	Adopted    bool   `json:"adopted,omitempty"`
-	// Place, Requests and Failed are as in the claim.
+	// Place, Requests, Failed and Issued are as in the claim.
 	Place    string   `json:"place,omitempty"`
 	Requests []string `json:"requests,omitempty"`
 	Failed   []string `json:"failed,omitempty"`
+	Issued   int64    `json:"issued,omitempty"`
 	// Tentative says that the event which let go is one that a Delete undoes, such as the Create of a rename.
 	Tentative bool `json:"tentative,omitempty"`
 	// Returned says that it was an Update that went back.

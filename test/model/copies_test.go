@@ -37,8 +37,7 @@ func (h *history) copyEvents(e event, meddled bool) {
 	}
 	traced := slices.ContainsFunc(e.things(), func(th thing) bool {
 		// Giving a first release's claim its place writes the record, and says nothing of the event.
-		onlyPlaced := e.before.records[th] == place.ReplaceAllString(h.last.records[th], "")
-		return e.before.records[th] != h.last.records[th] && !onlyPlaced
+		return place.ReplaceAllString(e.before.records[th], "") != place.ReplaceAllString(h.last.records[th], "")
 	})
 	h.untraced[e.Event.RequestID] = !traced && !e.Answer.OK()
 	needsTrace := !e.Answer.OK() && (e.next.flaw != garbled || e.life().madeByCDK()) || h.frozen != thing{}

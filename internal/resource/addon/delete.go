@@ -135,9 +135,7 @@ func (o *operation) decideDelete(live *types.Addon, l *ledger) step {
 // precedes reports whether the event is a Delete that is older than the add-on. The physical id cannot tell, since it
 // comes back with the target.
 func (o *operation) precedes(live *types.Addon) bool {
-	const leeway = 5 * time.Second // for two clocks, one of which is read in whole seconds
-	issued := o.req.RequestType == cfnresponse.Delete && !o.req.CleanUp && !o.req.Issued.IsZero()
-	return issued && aws.ToTime(live.CreatedAt).After(o.req.Issued.Add(leeway))
+	return o.req.RequestType == cfnresponse.Delete && !o.req.CleanUp && o.actor.Precedes(aws.ToTime(live.CreatedAt))
 }
 
 // release removes the claim. It reports an orphan if the other claims went at the same moment, each

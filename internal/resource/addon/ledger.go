@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
@@ -155,6 +156,7 @@ func foreignClaim(key string, actor claim.Actor) claim.Claim {
 func (l *ledger) readOwn(fields map[string]string, id string, had bool) {
 	c := parseRequests(fields["r"])
 	c.Stack, c.Resource, c.Invocation, c.Place = l.actor.StackID, l.actor.LogicalResourceID, fields["i"], fields["l"]
+	c.Issued, _ = strconv.ParseInt(fields["d"], 36, 64)
 	// The first release recorded no place, but the properties name one.
 	own := claim.Record{Claims: claim.Claims{c}}
 	if own.Localize(l.actor, had || parseMemo(fields["c"]).properties == l.actor.Properties); len(own.Claims) == 0 {
@@ -245,7 +247,8 @@ func (l *ledger) value() string {
 	for _, field := range []pair{
 		{"a", flag[l.Adopted]}, {"e", flag[c.Prior != ""]}, {"j", flag[l.judged]}, {"u", flag[l.undoing]}, {"b", flag[l.returning]},
 		{"w", flag[l.updating]}, {"o", flag[l.copied]}, {"t", l.took}, {"l", c.Place},
-		{"i", c.Invocation}, {"c", l.current.String()}, {"p", l.previous.String()},
+		{"d", strings.TrimPrefix(strconv.FormatInt(c.Issued, 36), "0")}, {"i", c.Invocation},
+		{"c", l.current.String()}, {"p", l.previous.String()},
 	} {
 		if field.value != "" {
 			text += " " + field.key + "=" + notInTag.ReplaceAllString(field.value, "_")
