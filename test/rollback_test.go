@@ -57,6 +57,17 @@ func TestARollbackFirstUndoesWhatWouldRefuseIt(t *testing.T) {
 			})
 		})
 	}
+	t.Run("a chart whose record has been lost", func(t *testing.T) {
+		w := newWorld(t)
+		r := w.small()
+		w.deploy(w.valued(r, "own", configMap("a", "old")))
+		w.beforeRollback(func() {
+			w.remove(releaseRecord)
+			w.awaitDenial("old")
+		})
+		w.rollBack(w.valued(r, "own", append(forbidding("object.data.v == 'old'"), configMap("a", "new"))...))
+		require.Equal(t, "old", w.value("a"))
+	})
 	t.Run("a webhook that never came up", func(t *testing.T) {
 		w := newWorld(t, setup{env: patient})
 		w.deploy(w.manifest(configMap("a", "old")))

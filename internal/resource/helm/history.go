@@ -53,6 +53,16 @@ func (h history) ranSince(p, earlier properties) bool {
 	return false
 }
 
+// ranBefore is the revision that some properties, which must be running, took the place of.
+func (h history) ranBefore(p properties) *releasev1.Release {
+	for _, rel := range slices.Backward(h.life()) {
+		if h.runs(p) && ran(rel) && rel.Labels[propertiesLabel] != p.digest {
+			return rel
+		}
+	}
+	return nil
+}
+
 // needsInstall also holds after a failed first install, whose install hooks have yet to succeed.
 func (h history) needsInstall() bool {
 	return !slices.ContainsFunc(h.life(), func(rel *releasev1.Release) bool { return rel.Info.Status != common.StatusFailed })

@@ -234,6 +234,9 @@ func (r *rollout) findWayBack(rec record) *wayBack {
 			return &back
 		}
 	}
+	if before := r.ranBefore(r.old); len(rec.Back) == 0 && before != nil && before.Labels[propertiesLabel] == r.props.digest {
+		return &wayBack{Revision: before.Version, Version: chartVersion(before)} // the record has been lost
+	}
 	oldRefused := !r.oldSound || r.old.misreading != nil && r.actor.Course == claim.Stay
 	if running != nil && oldRefused && r.props.source.Allows(chartVersion(running)) {
 		return &wayBack{Version: chartVersion(running)}
