@@ -164,7 +164,7 @@ func (a *author) relabel(s *slot) {
 	}
 }
 
-// movable leaves out the budget, which could not be made again under its old apiVersion.
+// movable leaves out the budget, which would mostly meet the limit prunedUnserved.
 func movable(s slot) []thing {
 	return where(s.objects(), func(th thing) bool { return th.name != budget })
 }

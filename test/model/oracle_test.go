@@ -332,7 +332,8 @@ func (o *oracle) take(e event, th thing, held bool) {
 	if o.completed[e.Event.RequestID] && (th.kind != addon || e.rollsBack() || e.old.valueOf(th) != v) {
 		o.round.written[th] = append(o.round.written[th], v)
 	}
-	f.missed = f.missed && (!o.holds[e.life()][th] || len(o.claimants(th)) < len(o.holders(th)))
+	gone := th.name == budget && e.next.quirk == unserved && !o.last.has(th) && o.meets(prunedUnserved)
+	f.missed = gone || f.missed && (!o.holds[e.life()][th] || len(o.claimants(th)) < len(o.holders(th)))
 }
 
 // letGo settles what becomes of a thing that a resource no longer lists.
