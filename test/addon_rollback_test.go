@@ -218,7 +218,7 @@ func TestLateCopiesOfAnAddonChangeNothing(t *testing.T) {
 }
 
 func TestACopyOfAnAddonsCreateLeavesALaterHoldersSettings(t *testing.T) {
-	underEitherRelease(t, "addon", func(t *testing.T, w *world, deployFirst func(cfn.Resource)) {
+	underEitherRelease(t, "addon", func(_ *testing.T, w *world, deployFirst func(cfn.Resource)) {
 		s := corednsSubject(w)
 		deployFirst(s.resource(0, "1"))
 		other := w.otherStack()

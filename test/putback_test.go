@@ -261,9 +261,10 @@ func TestACopyOfARollbackLeavesWhatAnotherHolderHasPutBackSince(t *testing.T) {
 	w.deploy(manifest.listing("A", kept, given))
 	var rollback cfn.Step
 	w.OnStep = func(step cfn.Step) {
-		if step.Event.RequestType == "Update" {
+		switch step.Event.RequestType {
+		case "Update":
 			rollback = step
-		} else if step.Event.RequestType == "Delete" {
+		case "Delete":
 			w.replay([]cfn.Step{rollback}, func() any { return w.json(given, "data") })
 		}
 	}
