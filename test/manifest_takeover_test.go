@@ -162,3 +162,12 @@ func TestARenameOfWhatCDKMadeIsRolledBack(t *testing.T) {
 		})
 	}
 }
+
+func TestARollbackLeavesWhatCameWithTheResourcesPruneLabelAndWasNotListed(t *testing.T) {
+	w := newWorld(t)
+	w.madeByCDK(configMap("a", "1"))
+	w.deploy(w.cdkManifest(configMap("a", "2")))
+	w.createLikeKubectl(w.labelled(configMap("stray", "theirs")))
+	w.rollBack(w.cdkManifest(configMap("a", "2"), configMap("stray", "2")))
+	require.Equal(t, "theirs", w.value("stray"))
+}

@@ -65,7 +65,7 @@ func (r *Record) Take(a Actor, bid Bid) (hold Hold, why string, err error) {
 	case r.copiedFrom(a):
 		r.Adopted = r.Adopted || unclaimed
 		hold, why = Adopted, "it is a copy of one that this resource claimed elsewhere"
-	case note == nil && a.MadeByCDK() && (bid.Listed || bid.Labelled):
+	case note == nil && a.MadeByCDK() && (bid.Listed || bid.Labelled && a.MayGoBack()):
 		r.Adopted, had, why = false, true, "CDK's handler made it for this resource"
 	case bid.Listed:
 		// With the claim went whether the thing was adopted. If it could have been, it is kept.
