@@ -31,8 +31,6 @@ type Object struct {
 	Actor  claim.Actor
 	// Had says that the holder is known to have had the object before this event.
 	Had bool
-	// SetsCopiesAside has [Object.Edit] store that claims came from elsewhere, even if nothing else changes.
-	SetsCopiesAside bool
 	// Warn is told what is left undone.
 	Warn func(message, why string)
 }
@@ -94,16 +92,29 @@ func onlyOffered(live *unstructured.Unstructured) (offered bool) {
 func (o Object) Edit(
 	ctx context.Context, live *unstructured.Unstructured, edit func(*claim.Record, *unstructured.Unstructured) error,
 ) (*unstructured.Unstructured, error) {
+	return o.rewrite(ctx, live, func(record *claim.Record, seen *unstructured.Unstructured) (bool, error) {
+		before := record.Encode()
+		err := edit(record, seen)
+		return record.Encode() != before, err
+	})
+}
+
+// SetCopiesAside stores that claims came from elsewhere, which [Object.Edit] does only along with a change.
+func (o Object) SetCopiesAside(ctx context.Context, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return o.rewrite(ctx, live, func(record *claim.Record, seen *unstructured.Unstructured) (bool, error) {
+		return record.Encode() != Stored(seen), nil
+	})
+}
+
+func (o Object) rewrite(
+	ctx context.Context, live *unstructured.Unstructured, edit func(*claim.Record, *unstructured.Unstructured) (changed bool, _ error),
+) (*unstructured.Unstructured, error) {
 	err := o.Client.Reconcile(ctx, o.Ref, live, func(seen *unstructured.Unstructured) error {
 		record, err := o.Record(seen)
 		if live = seen; seen == nil || err != nil {
 			return err
 		}
-		before := record.Encode()
-		if o.SetsCopiesAside {
-			before = Stored(seen)
-		}
-		if err := edit(&record, seen); err != nil || record.Encode() == before {
+		if changed, err := edit(&record, seen); err != nil || !changed {
 			return err
 		}
 		written, err := o.Client.Annotate(ctx, o.Ref, seen, claim.ManifestAnnotation, record.Encode())

@@ -53,10 +53,10 @@ func (h history) ranSince(p, earlier properties) bool {
 	return false
 }
 
-// ranBefore is the revision that some properties, which must be running, took the place of.
+// ranBefore is the last revision that ran with other properties.
 func (h history) ranBefore(p properties) *releasev1.Release {
 	for _, rel := range slices.Backward(h.life()) {
-		if h.runs(p) && ran(rel) && rel.Labels[propertiesLabel] != p.digest {
+		if ran(rel) && rel.Labels[propertiesLabel] != p.digest {
 			return rel
 		}
 	}

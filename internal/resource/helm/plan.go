@@ -234,8 +234,10 @@ func (r *rollout) findWayBack(rec record) *wayBack {
 			return &back
 		}
 	}
-	if before := r.ranBefore(r.old); len(rec.Back) == 0 && before != nil && before.Labels[propertiesLabel] == r.props.digest {
-		return &wayBack{Revision: before.Version, Version: chartVersion(before)} // the record has been lost
+	if len(rec.Back) == 0 && r.runs(r.old) { // the record has been lost
+		if before := r.ranBefore(r.old); before != nil && before.Labels[propertiesLabel] == r.props.digest {
+			return &wayBack{Revision: before.Version, Version: chartVersion(before)}
+		}
 	}
 	oldRefused := !r.oldSound || r.old.misreading != nil && r.actor.Course == claim.Stay
 	if running != nil && oldRefused && r.props.source.Allows(chartVersion(running)) {

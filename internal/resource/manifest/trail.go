@@ -7,7 +7,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/parallel"
@@ -72,9 +71,7 @@ func (r *rollout) leaveTrail(ctx context.Context, refused bool) {
 	// And it would take a copy that this event newly lists for the resource's own.
 	err = errors.Join(err, parallel.All(ctx, r.items, func(ctx context.Context, it *item) (err error) {
 		if stored := r.storedClaim(it); stored != nil && stored.Place == "" && r.unclaimed(it) {
-			held := r.hold(it)
-			held.SetsCopiesAside = true
-			it.live, err = held.Edit(ctx, it.live, func(*claim.Record, *unstructured.Unstructured) error { return nil })
+			it.live, err = r.hold(it).SetCopiesAside(ctx, it.live)
 		}
 		return err
 	}))

@@ -119,12 +119,8 @@ func (c *Client) remember(
 		return nil
 	}
 	// An apply would also remove what a manifest has listed, which Helm leaves.
-	removed := slices.DeleteFunc(fielddiff.Changes(live.Object, after.Object), func(f fielddiff.Field) bool {
-		return fielddiff.ValueAt(after.Object, f.Path) != nil
-	})
-	dropped := slices.DeleteFunc(fielddiff.Changes(objectOf(target).Object, objectOf(before).Object), func(f fielddiff.Field) bool {
-		return fielddiff.ValueAt(objectOf(target).Object, f.Path) != nil
-	})
+	removed := missingFrom(after, fielddiff.Changes(live.Object, after.Object))
+	dropped := missingFrom(objectOf(target), fielddiff.Changes(objectOf(target).Object, objectOf(before).Object))
 	after.Object = fielddiff.PutBack(fielddiff.PutBack(after.Object, removed), dropped)
 	taken := held.Remember(record, holding.Write{Before: live, After: after, Separate: true, Restore: c.Restores, Secrets: c.Resolved})
 	held.WarnIfUnsaved(*record)
@@ -134,6 +130,11 @@ func (c *Client) remember(
 		c.taken[held.Ref] = taken
 	}
 	return nil
+}
+
+// missingFrom keeps the fields that an object does not have.
+func missingFrom(obj *unstructured.Unstructured, fields []fielddiff.Field) []fielddiff.Field {
+	return slices.DeleteFunc(fields, func(f fielddiff.Field) bool { return fielddiff.ValueAt(obj.Object, f.Path) != nil })
 }
 
 // renew records the write on those of the objects that have claims. Only one that Helm has written, or found as it should
