@@ -171,3 +171,12 @@ func TestARollbackLeavesWhatCameWithTheResourcesPruneLabelAndWasNotListed(t *tes
 	w.rollBack(w.cdkManifest(configMap("a", "2"), configMap("stray", "2")))
 	require.Equal(t, "theirs", w.value("stray"))
 }
+
+func TestARollbackLeavesALabelledObjectThatTheUpdateNeverReached(t *testing.T) {
+	w := newWorld(t)
+	w.madeByCDK(configMap("a", "1"))
+	w.deploy(w.cdkManifest(configMap("a", "2")))
+	w.createLikeKubectl(w.labelled(configMap("stray", "theirs")))
+	w.refuse(w.cdkManifest(configMap("a", "2"), invalid, configMap("stray", "2")))
+	require.Equal(t, "theirs", w.value("stray"))
+}

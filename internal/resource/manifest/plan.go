@@ -211,8 +211,9 @@ func (r *rollout) pruning(items []*item) *removal {
 		terms: func(it *item) claim.Terms {
 			record, _ := r.hold(it).Record(it.live)
 			terms := claim.Terms{
-				Keep:      it.kept() || it.contains(staying),
-				Unclaimed: r.new.labelled(it.live, record.Labels...) || r.old.labelled(it.live, record.Labels...),
+				Keep: it.kept() || it.contains(staying),
+				// The event being undone claimed all that it reached, so a label alone is left over from an earlier time.
+				Unclaimed: !it.onlyTried && (r.new.labelled(it.live, record.Labels...) || r.old.labelled(it.live, record.Labels...)),
 			}
 			// An object that only an unfinished Update has claimed is being rolled back, not dropped.
 			mine := record.Claims.Of(r.actor)
