@@ -74,6 +74,21 @@ func TestALateCopyOfAFailedMoveMakesNothing(t *testing.T) {
 	})
 }
 
+func TestALateCopyOfAFailedMoveMakesNothingThoughTheOldTargetHadLostItsClaim(t *testing.T) {
+	forEachHolder(t, func(t *testing.T, w *world, h holder) {
+		second := w.elsewhere()
+		w.deploy(h.listing("App", given))
+		if w.claims(given) != nil {
+			w.edit(given, `{metadata: {annotations: null}}`)
+		} else {
+			w.remove(releaseRecord)
+		}
+		w.refuse(with(h.listing("App", given, invalid), "ClusterName", "second"))
+		require.Contains(t, w.send(w.Steps[1].Event).Reason, "this request failed before")
+		require.Equal(t, "gone", second.value("x"))
+	})
+}
+
 func TestASecondDeliveryOfAFailedUpdateStillAdopts(t *testing.T) {
 	w := newWorld(t)
 	w.create(given)

@@ -55,6 +55,9 @@ func (a *Actor) AimAt(target string, before Before, mine *Claim) {
 // Established reports whether the resource had this target before the event.
 func (a Actor) Established() bool { return a.Aim != Fresh && a.Aim != Move }
 
+// ChangesTarget reports whether the old properties name another target.
+func (a Actor) ChangesTarget() bool { return a.Aim == Move || a.Aim == Back }
+
 // Departing returns the actor as it was at the old target, and whether it must leave a claim there before
 // it moves, even if the move is refused. An id of CDK's names no target, so only by that claim can
 // the rollback be told from another move.

@@ -107,8 +107,22 @@ func (a Actor) Bypassed(c *Claim) bool {
 // UndoesUnfinished records that the event before this one stopped halfway, though it could not say so itself.
 func (a *Actor) UndoesUnfinished() {
 	if last := a.recent.last(); last != "" && last != a.request() {
-		a.recent.Failed = union(a.recent.Failed, []string{last})
+		a.recallFailure(last)
 	}
+}
+
+// Abandon follows [Actor.Orient] in the rollback of a move, whose claims at the other target are about to go. They
+// may be all that recalls the move, if the old target had lost its own. Any of them may be nil.
+func (a *Actor) Abandon(there ...*Claim) {
+	for _, c := range there {
+		if a.Aim == Back && c != nil && c.Properties == a.OldProperties {
+			a.recallFailure(c.last())
+		}
+	}
+}
+
+func (a *Actor) recallFailure(request string) {
+	a.recent.Requests, a.recent.Failed = union(a.recent.Requests, []string{request}), union(a.recent.Failed, []string{request})
 }
 
 // inherit gives the claim the requests that the resource's other claims recall. So a copy is recognised

@@ -27,7 +27,7 @@ func (a *Actor) Orient(shown func() Course, mine ...*Claim) {
 	a.Course, a.Blind = map[Aim]Course{Fresh: Forward, Undo: Stay, Back: Stay}[a.Aim], false
 	for _, c := range mine {
 		if a.Aim == Back && c != nil && c.Course == away {
-			a.recent.Requests, a.recent.Failed = union(a.recent.Requests, []string{c.last()}), union(a.recent.Failed, []string{c.last()})
+			a.recallFailure(c.last())
 		}
 	}
 	if a.Course != Unknown {

@@ -11,9 +11,9 @@ import (
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
 )
 
-// readDeparture reads the release that a move leaves behind, if that is within reach.
+// readDeparture reads the release that a move or its rollback leaves behind, if that is within reach.
 func (r *rollout) readDeparture(ctx context.Context) {
-	if r.actor.Aim != claim.Move || r.old.target() == "" {
+	if !r.actor.ChangesTarget() || r.old.target() == "" {
 		return
 	}
 	ctx, cancel := resource.Glance(ctx, true)
@@ -25,7 +25,7 @@ func (r *rollout) readDeparture(ctx context.Context) {
 	rec, _ := old.readRecord(ctx)
 	departing, _ := r.actor.Departing()
 	r.left = rec.Trace(departing)
-	if running := old.deployed(); running != nil && r.old.Cluster == r.props.Cluster {
+	if running := old.deployed(); running != nil && r.actor.Aim == claim.Move && r.old.Cluster == r.props.Cluster {
 		r.former = helmkube.Former{Name: old.String(), Manifest: running.Manifest}
 	}
 }
@@ -33,7 +33,7 @@ func (r *rollout) readDeparture(ctx context.Context) {
 // depart notes a move on the release that it leaves behind. A CDK-made resource may not go without claiming that.
 func (r *rollout) depart(ctx context.Context) error {
 	departing, mustClaim := r.actor.Departing()
-	if delivery, _ := r.actor.Delivered(r.left); delivery == claim.Late || r.left == nil && !mustClaim {
+	if delivery, _ := r.actor.Delivered(r.left); r.actor.Aim != claim.Move || delivery == claim.Late || r.left == nil && !mustClaim {
 		return nil
 	}
 	ctx, cancel := resource.Glance(ctx, !mustClaim)

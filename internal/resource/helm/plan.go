@@ -25,7 +25,7 @@ type rollout struct {
 	old      properties
 	oldSound bool
 	start    time.Time
-	// left is the claim at the old target of a move, and former that target if it is in the same cluster.
+	// left is the claim at the old properties' target, if that is another, and former that target for a move within one cluster.
 	left   *claim.Claim
 	former helmkube.Former
 	// downloaded spares a decision that is made again another download.
@@ -101,6 +101,7 @@ func (r *rollout) decide(rec record) (decision, error) {
 		return decision{task: ignore, answer: r.madeEarlier()}, nil
 	}
 	r.actor.Orient(r.shownCourse, mine)
+	r.actor.Abandon(r.left)
 	if r.actor.Course == claim.Return && r.deployed() != nil && !r.ranSince(r.old, r.props) {
 		r.actor.UndoesUnfinished()
 	}

@@ -69,6 +69,7 @@ func (r *rollout) delivered() (_ claim.Delivery, failed bool) {
 func (r *rollout) orient(ctx context.Context) {
 	r.pairWith(r.old.objects)
 	r.actor.Orient(r.shownCourse, r.claims()...)
+	r.actor.Abandon(r.departure.traces()...)
 	for _, it := range r.dropped {
 		it.onlyTried = r.actor.Retraces()
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/cfnkube/cfnkube/internal/resource"
 )
 
-// departure is what a move to another cluster leaves behind.
+// departure is what a move to another cluster, or its rollback, leaves behind.
 type departure struct {
 	site
 	items     []*item
@@ -23,7 +23,7 @@ type departure struct {
 }
 
 func (r *rollout) readDeparture(ctx context.Context) (d departure) {
-	if r.actor.Aim != claim.Move || r.old.Cluster == "" {
+	if !r.actor.ChangesTarget() || r.old.Cluster == "" {
 		return d
 	}
 	var departing claim.Actor

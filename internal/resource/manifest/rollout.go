@@ -17,7 +17,7 @@ import (
 // carryOut makes the writes that the plan allows, and gives the answer.
 func (r *rollout) carryOut(ctx context.Context, refusal error) (cfnresponse.Result, error) {
 	err := refusal
-	if !r.late {
+	if !r.late && r.actor.Aim == claim.Move {
 		err = errors.Join(err, r.departure.record(ctx))
 	}
 	r.leaveTrail(ctx, err != nil)
