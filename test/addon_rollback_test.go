@@ -297,6 +297,20 @@ func TestALateCopyOfAnAddonsUpdateThatWasKilledBeforeItBeganFails(t *testing.T) 
 	require.Equal(t, "1", s.state(0))
 }
 
+func TestAnAddonRecallsAResourcesRequestsThoughItsNextClaimIsNeverWritten(t *testing.T) {
+	w := addonWorld(t)
+	first, second := named("A", w.addon("coredns")), named("B", w.addon("coredns", "Adopt", true))
+	w.deploy(first)
+	w.rollBack(second)
+	create := w.Steps[1].Event
+	stop := w.denyCalls("eks:TagResource")
+	w.refuse(second)
+	stop()
+	require.True(t, w.send(create).OK())
+	w.destroy()
+	require.Zero(t, w.liveAddon("coredns"))
+}
+
 func TestALateDeleteLeavesAnAddonThatTheResourceHasMadeAgain(t *testing.T) {
 	inBothModes(t, func(t *testing.T, s setup) {
 		w := addonWorld(t, s)

@@ -15,7 +15,7 @@ import (
 // its resource writes. docs/addon.md describes the format.
 const (
 	claimPrefix = "cfnkube:claim:"
-	// notePrefix begins the tag of a resource that has no claim, while others have. It holds nothing.
+	// notePrefix begins the tag that a resource leaves while others have claims. It holds nothing, and its own claim overrides it.
 	notePrefix    = "cfnkube:released:"
 	formatVersion = "1"
 	failedMark    = "-"

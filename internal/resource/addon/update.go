@@ -138,9 +138,10 @@ func (o *operation) decideUpdate(ctx context.Context, live *types.Addon, l *ledg
 	}}, nil
 }
 
-// tagChange brings the add-on's tags to the properties, and stores the claim.
+// tagChange brings the add-on's tags to the properties, and stores the claim. The resource's own note stays, since tags are
+// removed first, and a kill between the two calls would leave nothing that recalls its requests.
 func (o *operation) tagChange(live *types.Addon, l *ledger, c course) (tagChange, error) {
-	wanted, before := maps.Clone(o.tags), map[string]string{noteKey(o.actor): ""}
+	wanted, before := maps.Clone(o.tags), map[string]string{}
 	wanted[l.key] = l.value()
 	for key, value := range o.old.tags {
 		if !c.returning || live.Tags[key] == value {
