@@ -43,6 +43,21 @@ func TestAnAdoptionThatFailsIsPutBack(t *testing.T) {
 	}
 }
 
+func TestWhatAKilledAdoptionRemovedOfKubectlsFieldsIsPutBack(t *testing.T) {
+	w := newWorld(t, setup{framework: true})
+	w.createLikeKubectl(given)
+	before, after := w.cdkManifest(configMap("a", "1")), w.cdkManifest(configMap("a", "1"), taken)
+	w.deploy(before)
+	w.killAt(func(r *http.Request) bool {
+		return strings.HasSuffix(r.URL.Path, "/x") && r.URL.Query().Has("force") && !r.URL.Query().Has("dryRun")
+	}, true)
+	id := w.Answer("App").PhysicalResourceID
+	w.killed(w.updateEvent(before, after, id))
+	require.JSONEq(t, `{"v":"taken","new":"here"}`, w.json(given, "data"))
+	require.True(t, w.send(w.updateEvent(after, before, id)).OK())
+	w.requireAsGiven()
+}
+
 func TestAnAdoptedReleaseThatFailsIsPutBack(t *testing.T) {
 	inBothModes(t, func(t *testing.T, s setup) {
 		w := newWorld(t, s)

@@ -26,15 +26,40 @@ func (a *application) applier() managed.Applier {
 	return managed.Applier{Name: fieldManager, APIVersion: a.live.GetAPIVersion()}
 }
 
+// OwnFields stores the change of ownership with which [Client.Apply] would begin under these options, and returns the
+// object. It changes no field. Only after it does a dry run show the removal of fields that were taken over.
+func (c *Client) OwnFields(
+	ctx context.Context, ref Ref, live *unstructured.Unstructured, options ApplyOptions,
+) (*unstructured.Unstructured, error) {
+	a := &application{client: c, ref: ref, live: live, options: options}
+	entries, err := a.owned(ctx)
+	if entries != nil {
+		err = a.setManagers(ctx, entries)
+	}
+	return a.live, err
+}
+
+// owned returns the entries in which this client has all the fields that count as its own, or nil if it has them already.
+func (a *application) owned(ctx context.Context) ([]metav1.ManagedFieldsEntry, error) {
+	entries := a.live.GetManagedFields()
+	reclaimed, err := a.reclaim(ctx, entries)
+	if err != nil {
+		return nil, err
+	} else if reclaimed != nil {
+		entries = reclaimed
+	}
+	if folded, changed := foldManagers(entries, a.options.TakeOver); changed {
+		return folded, nil
+	}
+	return reclaimed, nil
+}
+
 func (a *application) prepare(ctx context.Context) (p preparation, err error) {
 	entries := a.live.GetManagedFields()
-	if p.entries, err = a.reclaim(ctx, entries); err != nil {
+	if p.entries, err = a.owned(ctx); err != nil {
 		return p, err
 	} else if p.entries != nil {
 		entries = p.entries
-	}
-	if folded, changed := foldManagers(entries, a.options.TakeOver); changed {
-		p.entries, entries = folded, folded
 	}
 	switches := managed.Switches(a.desired, a.live)
 	if seized, changed := a.applier().Seize(entries, switches); changed {

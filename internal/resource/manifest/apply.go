@@ -144,6 +144,10 @@ func (r *rollout) applyListing(ctx context.Context, w *objectWrite, dryRun bool)
 	r.hold(it).Listed(&w.record, desired)
 	remembers := !dryRun && live != nil && r.hold(it).Remembers(w.record, r.new.RestoreAdopted)
 	if remembers {
+		if w.seen, err = r.Client.OwnFields(ctx, it.ref, live, options); err != nil {
+			return err
+		}
+		live = w.seen
 		r.foresee(ctx, w, desired, options)
 	}
 	result, err := r.send(ctx, it, withRecord(desired, w.record), live, options)

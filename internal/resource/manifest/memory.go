@@ -28,7 +28,7 @@ func (r *rollout) remember(w *objectWrite, after *unstructured.Unstructured) {
 	}
 }
 
-// correctMemory follows a write that did more than its dry run, as when it took over what kubectl wrote.
+// correctMemory follows a write that did more than its dry run, as when a webhook answers the two differently.
 func (r *rollout) correctMemory(ctx context.Context, w *objectWrite) {
 	held, stored := r.hold(w.item), holding.Stored(w.result)
 	r.remember(w, w.result)
