@@ -28,8 +28,8 @@ var (
 		"The cluster is just as after a success, so it is undone as one: what that would leave is left.",
 	}
 	killedBeforeAdding = limit{
-		"an Update is killed before it reaches the objects that it adds, and comes again late",
-		"Its rollback sees the same as after a success whose additions someone has removed. The copy changes nothing, but answers SUCCESS.",
+		"an Update is killed before it reaches the objects that it adds or that someone has replaced, and comes again late",
+		"Its rollback sees the same as after a success whose objects someone has removed or replaced. The copy changes nothing, but answers SUCCESS.",
 	}
 	repeatedEvent = limit{
 		"the latest event that a resource has recorded comes again after it failed, or after someone has edited what it wrote",
