@@ -69,6 +69,18 @@ func TestPreviewOfAChartsLife(t *testing.T) {
 	w.drift("Renamed: changed ConfigMap app; data.v: 1 -> edited", "Renamed: missing Deployment web")
 }
 
+func TestPreviewKnowsWhoseFieldsAnEarlierStepHasSet(t *testing.T) {
+	w := newPreviewWorld(t)
+	w.put(w.manifest(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {v: "1", dropped: ours}}`))
+	first := named("First", w.patch("cm/a", "merge", `{data: {v: "2"}}`, ""))
+	second := named("Second", w.patch("cm/a", "merge", `{data: {dropped: theirs}}`, ""))
+	next := all(first, second, w.manifest(configMap("a", "1")))
+	w.says(w.steps(next...), "First: changed ConfigMap a; data.v: 1 -> 2", "Second: changed ConfigMap a; data.dropped: ours -> theirs",
+		"App: changed ConfigMap a; data.v: 2 -> 1")
+	w.put(next...)
+	require.JSONEq(t, `{"v":"1","dropped":"theirs"}`, w.json(configMap("a", ""), "data"))
+}
+
 func TestPreviewOfAChartThatBringsItsNamespaceAndCRD(t *testing.T) {
 	w := newPreviewWorld(t)
 	file := strings.NewReplacer("$NS", w.name, "\t", " ").Replace

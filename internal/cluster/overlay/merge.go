@@ -47,7 +47,29 @@ func (w *write) merge(ctx context.Context) (next object, err error) {
 	if w.key.namespace != "" {
 		next = withMeta(next, "namespace", w.key.namespace) // a body may leave it to the path
 	}
-	return withMeta(next, "uid", meta(current, "uid"), "resourceVersion", meta(current, "resourceVersion")), err
+	next = withMeta(next, "uid", meta(current, "uid"), "resourceVersion", meta(current, "resourceVersion"))
+	if err == nil && w.call.Method == http.MethodPatch && !w.is(types.ApplyYAMLPatchType) && w.call.Subresource == "" {
+		next = w.withOwners(ctx, next)
+	}
+	return next, err
+}
+
+// withOwners gives a patch's manager the fields that it changes, which decides what a later apply removes.
+func (w *write) withOwners(ctx context.Context, next object) object {
+	current := w.viewOf(ctx, w.call.Address, w.now)
+	if action, _ := objectdiff.Objects(current, next); action == "" {
+		return next
+	}
+	live, patched := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(current)}, &unstructured.Unstructured{Object: next}
+	manager, err := w.fieldManager(ctx, patched)
+	if err != nil {
+		return next // the patch itself needs no schema
+	}
+	owned, err := manager.Update(live, patched.DeepCopy(), w.call.Query.Get("fieldManager"))
+	if err != nil {
+		return next
+	}
+	return apicall.Answer(owned).Object()
 }
 
 // published is the OpenAPI document of one apiVersion, which is large and read only for a second write.
@@ -97,16 +119,8 @@ func (w *write) mergeStrategically(ctx context.Context, current object) (object,
 }
 
 func (w *write) apply(ctx context.Context, current object) (object, error) {
-	p, err := w.published(ctx)
-	if err != nil {
-		return nil, err
-	}
 	live, applied := &unstructured.Unstructured{Object: current}, &unstructured.Unstructured{Object: runtime.DeepCopyJSON(w.sent)}
-	kind, converter := live.GroupVersionKind(), p.converter
-	if _, err := converter.ObjectToTyped(applied); err != nil {
-		converter = managedfields.NewDeducedTypeConverter() // the server says what is wrong with the result
-	}
-	manager, err := managedfields.NewDefaultCRDFieldManager(converter, asItIs{}, asItIs{}, asItIs{}, kind, kind.GroupVersion(), "", nil)
+	manager, err := w.fieldManager(ctx, applied)
 	if err != nil {
 		return nil, err
 	}
@@ -115,6 +129,18 @@ func (w *write) apply(ctx context.Context, current object) (object, error) {
 		return nil, err
 	}
 	return apicall.Answer(result).Object(), nil
+}
+
+func (w *write) fieldManager(ctx context.Context, sent *unstructured.Unstructured) (*managedfields.FieldManager, error) {
+	p, err := w.published(ctx)
+	if err != nil {
+		return nil, err
+	}
+	kind, converter := sent.GroupVersionKind(), p.converter
+	if _, err := converter.ObjectToTyped(sent); err != nil {
+		converter = managedfields.NewDeducedTypeConverter() // the server says what is wrong with the result
+	}
+	return managedfields.NewDefaultCRDFieldManager(converter, asItIs{}, asItIs{}, asItIs{}, kind, kind.GroupVersion(), "", nil)
 }
 
 // asItIs converts and defaults nothing.
