@@ -18,9 +18,10 @@ func (o *oracle) checkAnswer(e event) {
 		o.must(e.next.quirk != unserved || e.familiar, "an apiVersion that is not served was accepted")
 		for _, th := range e.next.things() {
 			_, copied := o.facts(th).copiedFrom[e.next.name]
-			// A return takes what exists, and Helm what has its annotations.
-			annotated := e.next.kind == chart && th.kind == manifest && o.last.states[th].release == e.next.target().name
-			o.must(!o.needsLeave(e, th) || copied || e.familiarUpdate() || annotated, "%v was taken without leave", th)
+			// A return takes what exists, and a release what has its annotations or is in its revision.
+			helms := e.next.kind == chart && th.kind == manifest &&
+				(o.last.states[th].release == e.next.target().name || slices.Contains(o.last.installedWith(th), e.next.target()))
+			o.must(!o.needsLeave(e, th) || copied || e.familiarUpdate() || helms, "%v was taken without leave", th)
 		}
 	}
 }
