@@ -41,7 +41,8 @@ func (h *history) copyEvents(e event, meddled bool) {
 	})
 	h.untraced[e.Event.RequestID] = !traced && !e.Answer.OK()
 	needsTrace := !e.Answer.OK() && (e.next.flaw != garbled || e.life().madeByCDK()) || h.frozen != thing{}
-	if !meddled && (traced || !needsTrace || !h.meets(untracedEvent)) {
+	emptiedEarly := e.early && e.updates() && len(e.next.things()) == 0 // the first release records requests only on objects
+	if untraced := needsTrace && !traced || emptiedEarly; !meddled && (!untraced || !h.meets(untracedEvent)) {
 		h.copies = append(h.copies[max(0, len(h.copies)-12):], e)
 	}
 	if h.earlyDeployments > 0 || !h.oneIn(3) {

@@ -36,8 +36,8 @@ var (
 		"Lambda sends an event again when its function dies, so the copy must finish the work. It writes only what the template says.",
 	}
 	untracedEvent = limit{
-		"an event that could write nothing comes again late, and no claim is more than five seconds younger than it",
-		"Nothing records it, and its date proves nothing, so it is a new event.",
+		"an event that left no record, as when it could write nothing, comes again late, and no claim is more than five seconds younger than it",
+		"Its date proves nothing, so it is a new event.",
 	}
 	forgottenEvent = limit{
 		"an event comes again after nothing that it lists has a record of its resource, or after ten later ones in five seconds",
