@@ -68,7 +68,9 @@ func (h *history) stepsSince(e event) []cfn.Step {
 // mayComeLate leaves out a resource's latest event where another try at it would have work to do.
 func (h *history) mayComeLate(e event) bool {
 	drifted := slices.ContainsFunc(e.next.things(), func(th thing) bool {
-		return isTheirs(h.last.states[th].value) || h.last.states[th].broken || !h.last.has(th)
+		is := h.last.states[th]
+		takenUnclaimed := th.kind == manifest && !h.holds[e.life()][th] && is.value != e.next.valueOf(th)
+		return isTheirs(is.value) || is.broken || !h.last.has(th) || takenUnclaimed
 	})
 	followed := slices.ContainsFunc(h.stepsSince(e), func(step cfn.Step) bool {
 		sameLife := step.Event.RequestType != "Delete" || step.Event.PhysicalResourceID == e.life().id || !e.Answer.OK()
