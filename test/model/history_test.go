@@ -265,7 +265,7 @@ func (h *history) afterEvent(step cfn.Step) {
 	now := h.observe(h)
 	e.shortOfAdditions = e.cutShort && e.next.flaw != hurried && !slices.ContainsFunc(e.next.things(), func(th thing) bool {
 		replaced := !h.holds[e.life()][th] && now.states[th].value != e.old.valueOf(th)
-		return e.old.lists(th) && !replaced && now.states[th].value != e.next.valueOf(th)
+		return e.old.lists(th) && now.has(th) && !replaced && now.states[th].value != e.next.valueOf(th)
 	})
 	cause, _, _ := strings.Cut(strings.TrimPrefix(answer.Reason, "SUCCESS"), "\n")
 	h.logf("  %s %s (%.4s): %s %.400s%s", request.RequestType, e.next.name, request.RequestID, answer.Status, cause, changes(h.last, now))

@@ -28,7 +28,7 @@ var (
 		"The cluster is just as after a success, so it is undone as one: what that would leave is left.",
 	}
 	killedBeforeAdding = limit{
-		"an Update is killed before it reaches the objects that it adds or that someone has replaced, and comes again late",
+		"an Update is killed when all that it has yet to write is new, missing or replaced by someone, and comes again late",
 		"Its rollback sees the same as after a success whose objects someone has removed or replaced. The copy changes nothing, but answers SUCCESS.",
 	}
 	repeatedEvent = limit{

@@ -38,7 +38,7 @@ type event struct {
 	early bool
 	// familiar says that the resource has had these properties before.
 	familiar bool
-	// shortOfAdditions says that it was killed when all that it had left to write were objects that it adds, or that others have replaced.
+	// shortOfAdditions says that it was killed when all that it had left to write were objects that are missing, new to it, or replaced by others.
 	shortOfAdditions bool
 }
 
