@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cfnkube/cfnkube/internal/preview"
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 )
 
 func TestPreviewOfAManifestsLife(t *testing.T) {
@@ -47,6 +48,21 @@ func TestPreviewOfImmutableFields(t *testing.T) {
 	require.Contains(t, w.foreseesFailure(moved), "set Replace to true")
 	w.foresees(all(with(moved, "Replace", true)),
 		"App: replaced Deployment web; spec.selector.matchLabels.app: web -> www; spec.template.metadata.labels.app: web -> www")
+}
+
+func TestPreviewOfAnImmutableObjectThatAnEarlierStepMakes(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"ConfigMap", "Secret"} {
+		t.Run(kind, func(t *testing.T) {
+			w := newPreviewWorld(t)
+			listing := func(value string) cfn.Resource {
+				return w.manifest(`{apiVersion: v1, kind: ` + kind + `, metadata: {name: a}, immutable: true, data: {v: ` + inBase64(value) + `}}`)
+			}
+			taker := func(value string) cfn.Resource { return named("Taker", with(listing(value), "Overwrite", true)) }
+			require.Contains(t, w.foreseesFailure(listing("one"), taker("two")), "data: Forbidden: field is immutable")
+			w.foresees(all(listing("one"), taker("one")), "App: created "+kind+" a", "Taker: adopted "+kind+" a")
+		})
+	}
 }
 
 func TestPreviewOfRefusals(t *testing.T) {

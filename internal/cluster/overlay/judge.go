@@ -9,10 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/cfnkube/cfnkube/internal/cluster/apicall"
 	"github.com/cfnkube/cfnkube/internal/cluster/holding"
@@ -27,6 +29,8 @@ func (w *write) judge(ctx context.Context, next object) (reply apicall.Reply, er
 		return apicall.Answer(next), nil
 	case w.stored():
 		reply, err = w.asChange(ctx, next)
+	case w.frozenFields(next) != nil:
+		return apicall.Refuse(apierrors.NewInvalid(schema.GroupKind{Kind: objectdiff.Text(w.now, "kind")}, w.key.name, w.frozenFields(next))), nil
 	default:
 		reply, err = w.asNew(ctx, next)
 	}
@@ -47,6 +51,19 @@ func (w *write) judge(ctx context.Context, next object) (reply apicall.Reply, er
 		result = withMeta(result, "uid", string(uuid.NewUUID()))
 	}
 	return apicall.Answer(result), nil
+}
+
+// frozenFields refuses what the server would in a ConfigMap or Secret that is marked immutable. It judges a change only of what it has.
+func (w *write) frozenFields(next object) (refused field.ErrorList) {
+	if w.key.group != "" || w.now["immutable"] != true {
+		return nil
+	}
+	for _, name := range []string{"immutable", "data", "binaryData"} {
+		if objectdiff.Values("", w.now[name], next[name]) != nil {
+			refused = append(refused, field.Forbidden(field.NewPath(name), "field is immutable when `immutable` is set"))
+		}
+	}
+	return refused
 }
 
 // options are those of the call that a whole object takes too.
