@@ -160,6 +160,17 @@ func TestARollbackToAnObjectThatLostItsClaim(t *testing.T) {
 	}
 }
 
+func TestARollbackToAnObjectThatLostItsClaimThoughTheOthersHaveLostTheirsSince(t *testing.T) {
+	w := newWorld(t)
+	const stripped = `{metadata: {annotations: null}}`
+	w.deploy(w.manifest(configMap("dropped", "1")))
+	w.edit(configMap("dropped", ""), stripped)
+	w.beforeRollback(func() { w.edit(configMap("added", ""), stripped) })
+	w.rollBack(w.manifest(configMap("added", "2")))
+	w.destroy()
+	require.Equal(t, "1", w.value("dropped"), "what a return takes without a claim is adopted")
+}
+
 func TestARollbackByURLToAnObjectThatLostItsClaim(t *testing.T) {
 	w := newWorld(t)
 	s, kept := w.site(), configMap("kept", "1")

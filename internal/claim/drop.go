@@ -137,6 +137,15 @@ func (r *Record) leaveNote(a Actor, was Claim, terms Terms, held bool) {
 	r.Released = r.Released[max(0, len(r.Released)-remembered):]
 }
 
+// NoteDropped lets the rollback take back a thing that had lost the actor's claim, even if its other claims get lost too.
+func (r *Record) NoteDropped(a Actor) {
+	if r.ReleaseBy(a) == nil {
+		r.Released = append(r.Released[max(0, len(r.Released)+1-remembered):], Release{
+			By: a.Key(), Properties: a.OldProperties, Adopted: true, Place: a.Place,
+		})
+	}
+}
+
 // bequeath settles what the remaining holders have, once the actor has gone.
 func (r *Record) bequeath(a Actor, terms Terms) {
 	if len(r.Claims) == 0 {

@@ -60,11 +60,15 @@ func (r *rollout) leaveTrail(ctx context.Context, refused bool) {
 		return
 	}
 	start := time.Now()
-	// The rollback would take a claim without a place, on an object that it newly lists, for a copy.
+	comesBackAnyway := r.old.Overwrite || r.old.LikeKubectl || r.old.URL != "" || r.actor.MadeByCDK()
+	notesDropped := !refused && !r.repeat && r.actor.Course == claim.Forward && !comesBackAnyway
 	err := parallel.All(ctx, r.dropped, func(ctx context.Context, it *item) error {
 		return r.editRecord(ctx, it, func(record *claim.Record, actor claim.Actor) {
+			// The rollback would take a claim without a place, on an object that it newly lists, for a copy.
 			if mine := record.Claims.Of(actor); mine != nil && mine.Place == "" {
 				record.Locate(actor)
+			} else if mine == nil && notesDropped {
+				record.NoteDropped(actor)
 			}
 		})
 	})
