@@ -57,6 +57,18 @@ func TestARollbackFirstUndoesWhatWouldRefuseIt(t *testing.T) {
 			})
 		})
 	}
+	t.Run("before it takes or remembers adopted objects", func(t *testing.T) {
+		forEachHolder(t, func(t *testing.T, w *world, h holder) {
+			listing := func(objects ...string) cfn.Resource { return with(h.taking("App", objects...), "RestoreAdopted", true) }
+			w.create(configMap("edited", "theirs"))
+			w.create(configMap("dropped", "original"))
+			w.deploy(listing(configMap("edited", "old"), configMap("dropped", "old")))
+			w.beforeRollback(func() { w.awaitDenial("old") })
+			w.rollBack(listing(append(forbidding("object.data.v == 'old'"), configMap("edited", "new"))...))
+			w.destroy()
+			require.Equal(t, []string{"theirs", "original"}, []string{w.value("edited"), w.value("dropped")})
+		})
+	})
 	t.Run("a chart whose record has been lost", func(t *testing.T) {
 		w := newWorld(t)
 		r := w.small()

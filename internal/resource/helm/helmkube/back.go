@@ -85,7 +85,12 @@ func unmarked(info *resource.Info) map[string]any {
 	return obj.Object
 }
 
+// writeEach claims the targets only now, since a webhook that has yet to be undone would refuse that too.
 func (u update) writeEach(targets sdk.ResourceList) error {
+	u, err := u.taking(targets)
+	if err != nil {
+		return err
+	}
 	u.readAhead(refsOf(targets))
 	if u.Actor.Gentle {
 		return u.inWaves(targets, u.writeGently)

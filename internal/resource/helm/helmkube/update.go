@@ -21,6 +21,8 @@ type update struct {
 	// originals are the first, and any more that Helm thinks are there.
 	originals, deployed sdk.ResourceList
 	failed              []sdk.ResourceList
+	// found may be in the way, and doubted may have been let go of by a failed revision.
+	found, doubted sdk.ResourceList
 }
 
 // Update brings the objects from one revision to another. Helm only writes them. It would delete those
@@ -38,24 +40,29 @@ func (c *Client) Update(originals, targets sdk.ResourceList, options ...sdk.Clie
 	originals = joined(deployed, originals) // a rollback starts from the last revision, even one that wrote nothing
 	u := update{Client: c, options: options, originals: originals, deployed: deployed, failed: slices.Clip(c.unfinished())}
 	wanted := u.served(targets)
-	found, doubted := wanted.Difference(deployed), u.droppedByFailures(wanted)
+	u.found, u.doubted = wanted.Difference(deployed), u.droppedByFailures(wanted)
 	if !c.Takes {
-		found, doubted = found.Intersect(originals), nil // where Helm puts what is in the way and marked as the release's
+		u.found, u.doubted = u.found.Intersect(originals), nil // where Helm puts what is in the way and marked as the release's
 	}
 	defer c.deleted.Forget() // or the next hook would wait for them
-	inherited, err := c.take(wanted, found, doubted)
-	if err != nil {
-		return &sdk.Result{}, err
-	}
-	u.originals = joined(inherited, originals)
 	if c.Actor.GoesBack() {
 		return &sdk.Result{}, u.goBack(wanted, targets)
+	}
+	if u, err = u.taking(wanted); err != nil {
+		return &sdk.Result{}, err
 	}
 	c.dropUnfinished(u.failed, targets)
 	if err := u.write(wanted); err != nil {
 		return &sdk.Result{}, err
 	}
 	return &sdk.Result{}, c.letGo(originals.Difference(targets), false)
+}
+
+// taking claims some of the wanted objects, and returns the update that writes them.
+func (u update) taking(targets sdk.ResourceList) (update, error) {
+	inherited, err := u.take(targets, u.found.Intersect(targets), u.doubted.Intersect(targets))
+	u.originals = joined(inherited, u.originals)
+	return u, err
 }
 
 // droppedByFailures returns the objects that the deployed revision has, and a failed one since has not.
