@@ -50,6 +50,7 @@ func (o *oracle) settleContent(th thing, listers template, rolledBack bool) {
 	byChart := slices.ContainsFunc(r.next.listers(th), func(s slot) bool { return s.kind == chart })
 	// A restored release has the revisions of the other cluster's, whoever had written its objects last.
 	inBackup := f.isCopy && slices.ContainsFunc(r.old, func(s slot) bool { return s.kind == chart && s.values[th.name] == is.value })
+	inRevision := r.deployed[listing{is.release, th}] == is.value
 	var wanted []string
 	for _, s := range listers {
 		wanted = append(wanted, s.valueOf(th))
@@ -73,7 +74,7 @@ func (o *oracle) settleContent(th thing, listers template, rolledBack bool) {
 				o.must(!stray || r.overtaken(th, key) && o.meets(writtenSince), "%v keeps the field of %s after the rollback", th, key)
 			}
 		}
-	case is.release != "" && (!slices.Contains(r.tried[th], is.value) || byChart && (isTheirs(was.value) || inBackup)):
+	case is.release != "" && (!slices.Contains(r.tried[th], is.value) || byChart && (isTheirs(was.value) || inBackup || inRevision)):
 		o.meets(driftedRelease)
 	default:
 		kept := slices.Contains(written, is.value) && o.mayKeepContent(th) || r.overtaken(th, is.value) && o.meets(writtenSince)

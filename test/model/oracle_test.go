@@ -101,8 +101,16 @@ type round struct {
 	forgotten map[thing]bool
 	// unpruned has the earlier fate of what Prune false has left.
 	unpruned map[thing]fate
+	// deployed is the oracle's at the start.
+	deployed map[listing]string
 	// forward is each resource's event before any rollback.
 	forward map[string]event
+}
+
+// listing is an object in a release.
+type listing struct {
+	release string
+	object  thing
 }
 
 // oracle knows what must be true of the clusters.
@@ -115,10 +123,14 @@ type oracle struct {
 	round round
 	// completed has the requests that wrote everything, though they may then have been cut short.
 	completed map[string]bool
+	// deployed has the value with which each release last wrote an object.
+	deployed map[listing]string
 }
 
 func newOracle(t *transcript) *oracle {
-	return &oracle{transcript: t, holds: map[life]map[thing]bool{}, known: map[thing]*facts{}, completed: map[string]bool{}}
+	return &oracle{
+		transcript: t, holds: map[life]map[thing]bool{}, known: map[thing]*facts{}, completed: map[string]bool{}, deployed: map[listing]string{},
+	}
 }
 
 func (o *oracle) facts(th thing) *facts {
@@ -140,7 +152,7 @@ func (o *oracle) begin(old, next template) {
 	o.round = round{
 		old: old, next: next, start: o.last, claimed: map[thing]bool{}, tried: map[thing][]string{}, written: map[thing][]string{},
 		meddled: map[thing]bool{}, relieved: map[thing]bool{}, unpruned: map[thing]fate{}, forward: map[string]event{},
-		triedBy: map[thing][]string{}, forgotten: map[thing]bool{},
+		triedBy: map[thing][]string{}, forgotten: map[thing]bool{}, deployed: maps.Clone(o.deployed),
 	}
 	for _, th := range allThings {
 		o.round.claimed[th] = len(o.claimants(th)) > 0 || o.facts(th).neighbours
@@ -331,6 +343,9 @@ func (o *oracle) take(e event, th thing, held bool) {
 	// EKS is asked to update an add-on only when its settings are edited.
 	if o.completed[e.Event.RequestID] && (th.kind != addon || e.rollsBack() || e.old.valueOf(th) != v) {
 		o.round.written[th] = append(o.round.written[th], v)
+	}
+	if e.next.kind == chart && e.Answer.OK() {
+		o.deployed[listing{e.next.target().name, th}] = v
 	}
 	gone := th.name == budget && e.next.quirk == unserved && !o.last.has(th) && o.meets(prunedUnserved)
 	f.missed = gone || f.missed && (!o.holds[e.life()][th] || len(o.claimants(th)) < len(o.holders(th)))
