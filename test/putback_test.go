@@ -100,6 +100,24 @@ func TestARenameWithAnEditIsRolledBack(t *testing.T) {
 	})
 }
 
+func TestARenameThatDropsAnAdoptedObjectIsRolledBack(t *testing.T) {
+	t.Parallel()
+	for want, meanwhile := range map[string]string{"taken": `{}`, "edited": `{data: {v: edited}}`} {
+		t.Run(want, func(t *testing.T) {
+			w := newWorld(t)
+			small := with(w.small(), "Adopt", true, "TakeOwnership", true, "RestoreAdopted", true)
+			w.create(given)
+			w.deploy(named("A", w.valued(small, "1", taken)))
+			w.beforeRollback(func() {
+				w.requireAsGiven()
+				w.edit(given, meanwhile)
+			})
+			w.rollBack(named("B", w.valued(small, "1")))
+			require.JSONEq(t, `{"v":"`+want+`","old":"here","new":"here"}`, w.json(given, "data"))
+		})
+	}
+}
+
 func TestPuttingBackLeavesWhatOthersHaveWritten(t *testing.T) {
 	t.Run("by hand", func(t *testing.T) {
 		forEachRenaming(t, func(t *testing.T, w *world, content func(name, object string) cfn.Resource) {

@@ -54,6 +54,8 @@ type Release struct {
 	Issued   int64    `json:"issued,omitempty"`
 	// Tentative says that the event which let go is one that a Delete undoes, such as the Create of a rename.
 	Tentative bool `json:"tentative,omitempty"`
+	// Restored has a digest of each field that such an event put back, as it left it. Its undoing may write those.
+	Restored []string `json:"restored,omitempty"`
 	// Returned says that it was an Update that went back.
 	Returned bool `json:"returned,omitempty"`
 	// Brief says that the note goes with the last holder.

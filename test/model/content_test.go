@@ -18,7 +18,12 @@ func (o *oracle) checkWrite(e event, th thing, now view) {
 			harm, th, was.oldLabel, is.oldLabel)
 		return
 	}
-	if isTheirs(was.value) && is.value != was.value {
+	// The Delete that rolls a chart's rename back undoes what that had put back.
+	undone := o.facts(th).broughtBack == was.value && e.next.kind == chart && e.deletes() && e.rollsBack()
+	if isTheirs(is.value) && is.value != was.value {
+		o.facts(th).broughtBack = is.value
+	}
+	if isTheirs(was.value) && is.value != was.value && !undone {
 		// A failed event has written over the value itself, and then gone back to the revision that ran.
 		wentBack := e.next.kind == chart && !e.Answer.OK() && !e.cutShort && was == e.before.states[th]
 		o.must(e.writes(th) && (is.value == e.next.valueOf(th) || wentBack && o.meets(driftedRelease)), harm, th, was.value, is.value)

@@ -83,6 +83,8 @@ type facts struct {
 	marked  string // the uid that got another party's label
 	// original is the value that RestoreAdopted must bring back.
 	original string
+	// broughtBack is another party's value that an event has last put back.
+	broughtBack string
 }
 
 // round is what the oracle knows of the current deployment.

@@ -46,6 +46,9 @@ func (f Field) changedIn(obj map[string]any) bool {
 	return f.Ours != "" && !slices.Contains([]string{f.Ours, f.Interim}, digest(ValueAt(obj, f.Path)))
 }
 
+// DigestIn stands for the field together with the value that an object has there.
+func (f Field) DigestIn(obj map[string]any) string { return digest([]any{f.Path, ValueAt(obj, f.Path)}) }
+
 func digest(value any) string {
 	text, _ := json.Marshal(value)
 	return claim.Digest(string(text))

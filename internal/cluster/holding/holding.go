@@ -143,6 +143,11 @@ func (o Object) store(
 	if harmless := o.harmless(live, old); len(harmless) > 0 {
 		restored := &unstructured.Unstructured{Object: fielddiff.PutBack(live.Object, harmless)}
 		record.PutBack(o.Actor)
+		if note := record.ReleaseBy(o.Actor); note != nil && note.Tentative {
+			for _, f := range fielddiff.Changes(restored.Object, live.Object) {
+				note.Restored = append(note.Restored, f.DigestIn(restored.Object))
+			}
+		}
 		written, err := o.replace(ctx, live, restored, o.following(record, Write{Before: live, After: restored}))
 		if !Refused(err) {
 			return written, err

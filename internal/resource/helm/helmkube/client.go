@@ -83,6 +83,8 @@ type Client struct {
 	ahead sync.Map
 	// pinned has the resourceVersion of each object that Helm may patch only as it was seen.
 	pinned sync.Map
+	// restored has [claim.Release.Restored] for each object that the release takes back.
+	restored sync.Map
 
 	mu    sync.Mutex // guards taken
 	taken map[kube.Ref][]fielddiff.Field

@@ -64,6 +64,8 @@ func (c *Client) patchPinned(req *http.Request, ref kube.Ref, version string) (*
 // that is being undone.
 func (u update) spareOthersEdits(target *resource.Info, live *unstructured.Unstructured) {
 	wanted := objectOf(target)
+	noted, _ := u.restored.Load(refOf(target))
+	restored, _ := noted.([]string)
 	theirs := slices.DeleteFunc(fielddiff.Changes(live.Object, wanted.Object), func(f fielddiff.Field) bool {
 		now, listed := fielddiff.ValueAt(live.Object, f.Path), fielddiff.ValueAt(wanted.Object, f.Path) != nil
 		for _, revision := range append(u.failed, u.originals) {
@@ -73,6 +75,9 @@ func (u update) spareOthersEdits(target *resource.Info, live *unstructured.Unstr
 					return true
 				}
 			}
+		}
+		if slices.Contains(restored, f.DigestIn(live.Object)) {
+			return true
 		}
 		return !listed || f.Made || f.Path[0] == ".stringData" || strings.Contains(f.Path[len(f.Path)-1], "meta.helm.sh/")
 	})

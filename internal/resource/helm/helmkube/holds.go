@@ -83,6 +83,9 @@ func (c *Client) take(targets, found, doubted sdk.ResourceList) (inherited sdk.R
 			if claims = record.Claims.Of(held.Actor) != nil || inTheWay; !claims {
 				return nil // Helm's annotations say all that there is to say
 			}
+			if note := record.ReleaseBy(held.Actor); note != nil {
+				c.restored.Store(held.Ref, note.Restored)
+			}
 			bid := claim.Bid{Exists: true, Unlisted: found.Contains(info), MayAdopt: c.Takes || marked}
 			if _, _, err := record.Take(held.Actor, bid); err != nil {
 				return fmt.Errorf("%s %w; set TakeOwnership to true to take it", held.Ref, err)
