@@ -47,7 +47,9 @@ func (f Field) changedIn(obj map[string]any) bool {
 }
 
 // DigestIn stands for the field together with the value that an object has there.
-func (f Field) DigestIn(obj map[string]any) string { return digest([]any{f.Path, ValueAt(obj, f.Path)}) }
+func (f Field) DigestIn(obj map[string]any) string {
+	return digest([]any{f.Path, ValueAt(obj, f.Path)})
+}
 
 func digest(value any) string {
 	text, _ := json.Marshal(value)
