@@ -108,8 +108,10 @@ func (h *history) mayLoseRecord(th thing) bool {
 	if th.kind == patch || !th.ordinary() {
 		return th.kind == patch
 	}
-	shared := len(h.holders(th)) > 1 || h.facts(th).neighbours || h.last.states[th].release != "" || len(h.last.installedWith(th)) > 0
-	return !shared || !h.meets(sharedRecordLost)
+	// A resource whose Update has failed to drop it is about to have it again.
+	shared := len(h.holders(th)) > 1 || len(h.inForce.listers(th)) > 1 || h.facts(th).neighbours
+	inRelease := h.last.states[th].release != "" || len(h.last.installedWith(th)) > 0
+	return !shared && !inRelease || !h.meets(sharedRecordLost)
 }
 
 func (h *history) recreate(th thing, _ string) (func(), error) {
