@@ -69,8 +69,8 @@ func (h *history) stepsSince(e event) []cfn.Step {
 func (h *history) mayComeLate(e event) bool {
 	drifted := slices.ContainsFunc(e.next.things(), func(th thing) bool {
 		is := h.last.states[th]
-		takenUnclaimed := th.kind == manifest && !h.holds[e.life()][th] && is.value != e.next.valueOf(th)
-		return isTheirs(is.value) || is.broken || !h.last.has(th) || takenUnclaimed
+		unnoticed := th.kind == manifest && (!h.holds[e.life()][th] || is.value == h.facts(th).unrecorded)
+		return isTheirs(is.value) || is.broken || !h.last.has(th) || unnoticed && is.value != e.next.valueOf(th)
 	})
 	followed := slices.ContainsFunc(h.stepsSince(e), func(step cfn.Step) bool {
 		sameLife := step.Event.RequestType != "Delete" || step.Event.PhysicalResourceID == e.life().id || !e.Answer.OK()

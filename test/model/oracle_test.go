@@ -83,6 +83,8 @@ type facts struct {
 	marked  string // the uid that got another party's label
 	// original is the value that RestoreAdopted must bring back.
 	original string
+	// unrecorded is a value that a chart may have written before it was cut short, and so could not record for the other holders.
+	unrecorded string
 	// broughtBack is another party's value that an event has last put back.
 	broughtBack string
 }
@@ -348,6 +350,8 @@ func (o *oracle) take(e event, th thing, held bool) {
 	}
 	if e.next.kind == chart && e.Answer.OK() {
 		o.deployed[listing{e.next.target().name, th}] = v
+	} else if e.next.kind == chart && e.cutShort {
+		f.unrecorded = v
 	}
 	gone := th.name == budget && e.next.quirk == unserved && !o.last.has(th) && o.meets(prunedUnserved)
 	f.missed = gone || f.missed && (!o.holds[e.life()][th] || len(o.claimants(th)) < len(o.holders(th)))
