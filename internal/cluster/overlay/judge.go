@@ -29,9 +29,10 @@ func (w *write) judge(ctx context.Context, next object) (reply apicall.Reply, er
 		return apicall.Answer(next), nil
 	case w.stored():
 		reply, err = w.asChange(ctx, next)
-	case w.frozenFields(next) != nil:
-		return apicall.Refuse(apierrors.NewInvalid(schema.GroupKind{Kind: objectdiff.Text(w.now, "kind")}, w.key.name, w.frozenFields(next))), nil
 	default:
+		if frozen := w.frozenFields(next); frozen != nil {
+			return apicall.Refuse(apierrors.NewInvalid(schema.GroupKind{Kind: objectdiff.Text(w.now, "kind")}, w.key.name, frozen)), nil
+		}
 		reply, err = w.asNew(ctx, next)
 	}
 	result := reply.Object()
