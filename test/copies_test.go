@@ -2,6 +2,7 @@ package test
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,29 @@ func TestALateCopyOfAKilledUpdateFailsThoughTheObjectThatItMissedHadNoClaim(t *t
 	w.killed(update)
 	require.Equal(t, "2", w.value("a"))
 	require.True(t, w.send(w.updateEvent(w.cdkManifest(after...), w.cdkManifest(before...), cdkID)).OK())
+	require.Contains(t, w.send(update).Reason, "failed before")
+	require.Equal(t, "1", w.value("a"))
+}
+
+func TestALateCopyOfAnUpdateFailsThoughItsOnlyClaimCameFromAnUnansweredWrite(t *testing.T) {
+	w := newWorld(t, setup{framework: true})
+	before, after := w.cdkManifest(configMap("a", "1")), w.cdkManifest(configMap("a", "2"))
+	w.madeByCDK(configMap("a", "1"))
+	w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !r.URL.Query().Has("force") || r.URL.Query().Has("dryRun") {
+			next.ServeHTTP(rw, r)
+			return
+		}
+		next.ServeHTTP(httptest.NewRecorder(), r)
+		<-r.Context().Done()
+	})
+	update := w.updateEvent(before, after, cdkID)
+	hasty := cfn.Provider{AWS: box.AWS, Function: w.start(setup{timeout: 15 * time.Second}), Framework: true}
+	answer, err := hasty.Send(t.Context(), update)
+	require.NoError(t, err)
+	require.Contains(t, answer.Reason, "timed out")
+	w.front.Intercept(nil)
+	require.True(t, w.send(w.updateEvent(after, before, cdkID)).OK())
 	require.Contains(t, w.send(update).Reason, "failed before")
 	require.Equal(t, "1", w.value("a"))
 }

@@ -97,7 +97,7 @@ func (r *rollout) apply(ctx context.Context, it *item, dryRun bool) error {
 		r.req.Done(start, w.change)
 		return nil
 	})
-	if kube.InDoubt(err) {
+	if it.inDoubt = kube.InDoubt(err); it.inDoubt {
 		r.wrote.Store(true)
 	}
 	return err

@@ -54,6 +54,9 @@ func (s site) undoTaking(ctx context.Context, it *item) error {
 func (r *rollout) markFailed(ctx context.Context, s site) (err error) {
 	stayers := slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool { return !it.listedBefore })
 	for _, it := range slices.Concat(r.dropped, stayers, r.items) {
+		if it.inDoubt && r.claimOn(it) == nil {
+			it.live, _ = s.Client.Get(ctx, it.ref) // another object may serve instead
+		}
 		if r.claimOn(it) == nil || terminating(it.live) {
 			continue
 		}

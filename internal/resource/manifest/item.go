@@ -43,6 +43,8 @@ type item struct {
 	taken     []fielddiff.Field
 	// takes says that the event has begun to take the object, and written that it has stamped its claim.
 	takes, written bool
+	// inDoubt says that a write got no answer, so that live may lack the claim which it made.
+	inDoubt bool
 }
 
 // key is an object's identity, which its apiVersion is no part of.
