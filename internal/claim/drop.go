@@ -128,21 +128,23 @@ func (r *Record) leaveNote(a Actor, was Claim, terms Terms, held bool) {
 	}
 	was.inherit(a)
 	was.note(a.request())
-	key := a.keyWith(cmp.Or(was.ID, a.ID))
-	r.Released = append(slices.DeleteFunc(r.Released, func(note Release) bool { return note.By == key }), Release{
-		By: key, Properties: terms.Properties, Adopted: r.Adopted, Place: a.Place, Requests: was.Requests, Failed: was.Failed,
-		Issued: max(0, a.Issued.Unix()), Tentative: terms.Tentative,
+	r.putNote(Release{
+		By: a.keyWith(cmp.Or(was.ID, a.ID)), Properties: terms.Properties, Adopted: r.Adopted, Place: a.Place,
+		Requests: was.Requests, Failed: was.Failed, Issued: max(0, a.Issued.Unix()), Tentative: terms.Tentative,
 		Returned: terms.Properties != "" && a.GoesBack(), Brief: !wayBack && !a.MadeByCDK(),
 	})
+}
+
+// putNote replaces any note of the same holder, and forgets the oldest beyond the limit.
+func (r *Record) putNote(note Release) {
+	r.Released = append(slices.DeleteFunc(r.Released, func(earlier Release) bool { return earlier.By == note.By }), note)
 	r.Released = r.Released[max(0, len(r.Released)-remembered):]
 }
 
 // NoteDropped lets the rollback take back a thing that had lost the actor's claim, even if its other claims get lost too.
 func (r *Record) NoteDropped(a Actor) {
 	if r.ReleaseBy(a) == nil {
-		r.Released = append(r.Released[max(0, len(r.Released)+1-remembered):], Release{
-			By: a.Key(), Properties: a.OldProperties, Adopted: true, Place: a.Place,
-		})
+		r.putNote(Release{By: a.Key(), Properties: a.OldProperties, Adopted: true, Place: a.Place})
 	}
 }
 

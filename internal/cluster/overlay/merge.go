@@ -25,7 +25,8 @@ func (w *write) merge(ctx context.Context) (next object, err error) {
 	if w.now == nil {
 		return withMeta(w.sent, "namespace", w.key.namespace), nil
 	}
-	current := runtime.DeepCopyJSON(w.viewOf(ctx, w.call.Address, w.now))
+	view := w.viewOf(ctx, w.call.Address, w.now)
+	current := runtime.DeepCopyJSON(view)
 	switch {
 	case w.call.Method == http.MethodPut, w.is(types.JSONPatchType):
 		next = w.sent
@@ -49,14 +50,13 @@ func (w *write) merge(ctx context.Context) (next object, err error) {
 	}
 	next = withMeta(next, "uid", meta(current, "uid"), "resourceVersion", meta(current, "resourceVersion"))
 	if err == nil && w.call.Method == http.MethodPatch && !w.is(types.ApplyYAMLPatchType) && w.call.Subresource == "" {
-		next = w.withOwners(ctx, next)
+		next = w.withOwners(ctx, view, next)
 	}
 	return next, err
 }
 
 // withOwners gives a patch's manager the fields that it changes, which decides what a later apply removes.
-func (w *write) withOwners(ctx context.Context, next object) object {
-	current := w.viewOf(ctx, w.call.Address, w.now)
+func (w *write) withOwners(ctx context.Context, current, next object) object {
 	if action, _ := objectdiff.Objects(current, next); action == "" {
 		return next
 	}
