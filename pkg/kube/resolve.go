@@ -92,6 +92,10 @@ func (c *Client) discover(ctx context.Context, gvk schema.GroupVersionKind) (Res
 	if err != nil {
 		return Resource{}, err
 	}
+	if i := slices.Index(versions, gvk.Version); i > 0 && group == gvk.Group {
+		// A CRD may have arrived since the first question, and must not seem to lack this version.
+		versions = slices.Insert(slices.Delete(versions, i, i+1), 0, gvk.Version)
+	}
 	for _, version := range versions {
 		resources, err := c.resources(ctx, schema.GroupVersion{Group: group, Version: version})
 		if found, ok := pick(resources, gvk.Kind); ok || err != nil {
