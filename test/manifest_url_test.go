@@ -45,7 +45,7 @@ func (w *world) site() *site {
 
 // publish serves objects as YAML, and returns the resource that names them.
 func (s *site) publish(name string, objects ...string) cfn.Resource {
-	s.files.Store(name, strings.ReplaceAll(strings.Join(objects, "\n---\n"), "\t", " "))
+	s.files.Store(name, strings.NewReplacer("\t", " ", "$NS", s.w.name).Replace(strings.Join(objects, "\n---\n")))
 	return with(s.w.manifest(), "Manifest", nil, "ManifestUrl", s.url+"/"+name+"?token="+planted, "Namespace", s.w.name)
 }
 

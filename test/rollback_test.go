@@ -123,29 +123,6 @@ func TestARollbackDoesNotWriteWhatNeverChanged(t *testing.T) {
 	})
 }
 
-func TestARollbackToAnAPIVersionThatIsNoLongerServed(t *testing.T) {
-	forEachHolder(t, func(t *testing.T, w *world, h holder) {
-		versions := func(old bool) string {
-			return crdVersion("v1", old, false, "") + ", " + crdVersion("v2", true, true, "")
-		}
-		w.create(crd(versions(true)))
-		w.deploy(h.listing("App", configMap("a", "1"), widget("v1", "size: 1")))
-		w.edit(widgetCRD, `{spec: {versions: [`+versions(false)+`]}}`)
-		eventually(t, func() bool { return w.resource(w.object(widget("v1", ""))) == nil })
-		uid := w.get(widget("v2", "")).GetUID()
-
-		for range 2 {
-			require.Contains(t, w.refuse(h.listing("App", configMap("a", "2"), widget("v1", "size: 1"))), "does not serve Widget")
-		}
-		w.rollBack(h.listing("App", configMap("a", "2"), widget("v2", "size: 2")))
-		require.Equal(t, "1", w.value("a"))
-		require.Equal(t, uid, w.get(widget("v2", "")).GetUID())
-		require.Contains(t, w.log(), "left an object as it is")
-		w.destroy()
-		require.Nil(t, w.get(widget("v2", "")))
-	})
-}
-
 func TestARollbackToAnObjectThatLostItsClaim(t *testing.T) {
 	t.Parallel()
 	kept := configMap("kept", "1")

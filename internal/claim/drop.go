@@ -9,6 +9,8 @@ import (
 type Terms struct {
 	// Keep releases the thing even if it is the resource's own.
 	Keep bool
+	// Irreplaceable releases it where it would be deleted, since a rollback could not make it again.
+	Irreplaceable bool
 	// DeleteAdopted deletes it although it was adopted, or other stacks claim it.
 	DeleteAdopted bool
 	// Neighbour says that the release in the object's annotations may be of the same stack, which nothing overrides.
@@ -78,6 +80,8 @@ func (r *Record) Drop(a Actor, terms Terms) (verdict Verdict, why string) {
 		why = "it was there before any claim"
 	case r.givesBack(a, was, terms.Failed, undoing):
 		why = "this undoes a take-over, so it stays for the holder that it came from"
+	case terms.Irreplaceable:
+		why = "a rollback could not make it again in the apiVersion that is served"
 	default:
 		return Delete, "this resource was its last holder"
 	}

@@ -164,7 +164,7 @@ func (a *author) relabel(s *slot) {
 	}
 }
 
-// movable leaves out the budget, which would mostly meet the limit prunedUnserved.
+// movable leaves out the budget, whose content a rollback to its old apiVersion does not write.
 func movable(s slot) []thing {
 	return where(s.objects(), func(th thing) bool { return th.name != budget })
 }
@@ -175,7 +175,7 @@ func (a *author) resize(s *slot) {
 		return
 	}
 	change := pick(a.dice, []string{"add", "drop", "swap"})
-	if objects := movable(*s); change != "add" && len(objects) > 0 {
+	if objects := s.objects(); change != "add" && len(objects) > 0 {
 		delete(s.values, pick(a.dice, objects).name)
 	}
 	if change != "drop" {

@@ -91,10 +91,6 @@ var (
 		"an Update with Prune false adds a webhook that refuses its old objects, and succeeds",
 		"The template forbids deleting the webhook, so it is left, and refuses the rollback.",
 	}
-	prunedUnserved = limit{
-		"an Update prunes an object whose old apiVersion is no longer served, and is rolled back",
-		"The old text cannot be applied, and may mean something else under another version. So it is not made again, and the log names it.",
-	}
 	handedOver = limit{
 		"an object has Helm's annotations of a release that is left installed, or is a copy of one that has",
 		"That is how Helm says that a release holds an object. It is left for as long as the release may list it.",

@@ -353,8 +353,7 @@ func (o *oracle) take(e event, th thing, held bool) {
 	} else if e.next.kind == chart && e.cutShort {
 		f.unrecorded = v
 	}
-	gone := th.name == budget && e.next.quirk == unserved && !o.last.has(th) && o.meets(prunedUnserved)
-	f.missed = gone || f.missed && (!o.holds[e.life()][th] || len(o.claimants(th)) < len(o.holders(th)))
+	f.missed = f.missed && (!o.holds[e.life()][th] || len(o.claimants(th)) < len(o.holders(th)))
 }
 
 // letGo settles what becomes of a thing that a resource no longer lists.

@@ -23,7 +23,7 @@ const schemaLag = 3 * time.Second
 
 // writable returns the objects that are still to be written.
 func (r *rollout) writable() []*item {
-	return slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool { return it.unserved != nil || it.written })
+	return slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool { return it.planned.Action == resource.Leave || it.written })
 }
 
 // applyAll writes adopted objects last, after a dry run, so that a mistake does not disturb them even for a moment.
@@ -85,6 +85,9 @@ func (r *rollout) apply(ctx context.Context, it *item, dryRun bool) error {
 			err = r.attempt(ctx, &w, dryRun)
 		}
 		switch {
+		case it.unserved != nil && live == nil && holding.Unfit(err):
+			r.hold(it).Warn(holding.NotRemade, r.resolved.Error(err).Error())
+			return nil
 		case w.change.Action == resource.Replace && kube.InDoubt(err), err != nil && !r.bears(it, live, err):
 			return err
 		case dryRun:
@@ -138,6 +141,10 @@ func (r *rollout) applyListing(ctx context.Context, w *objectWrite, dryRun bool)
 	options := kube.ApplyOptions{DryRun: dryRun, DropUnknown: r.new.SkipValidation, TakeOver: r.takesOver(w.record, live)}
 	options.History = r.history(ctx, it, live)
 	desired, nodeRoles, err := r.withNodeRoles(ctx, it, live, options.TakeOver)
+	if err == nil && it.unserved != nil {
+		options.DropUnknown = false // the served version may have renamed the field
+		desired, err = r.restated(ctx, it, desired, r.new)
+	}
 	if err != nil {
 		return err
 	}

@@ -14,15 +14,6 @@ import (
 
 // This file has what only an Update that goes back does. A rollback must succeed, and undo only what was done.
 
-// passOver decides on an object whose apiVersion the cluster does not serve.
-func (r *rollout) passOver(it *item) (resource.Change, error) {
-	if r.actor.Course == claim.Forward {
-		return resource.Change{}, it.unserved
-	}
-	r.req.Warn(time.Now(), "left an object as it is, since this may be a rollback", "object", it.ref.String(), "why", it.unserved.Error())
-	return it.change(resource.Leave, "its apiVersion is not served"), nil
-}
-
 // leftHalfway reports whether the object shows that the event being undone did not finish.
 func (r *rollout) leftHalfway(it *item) bool {
 	if it.live == nil || it.unserved != nil || terminating(it.live) {

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -50,14 +49,8 @@ func (r *rollout) listingBefore(ctx context.Context, it *item) *unstructured.Uns
 		r.req.Warn(start, "an object was restored, and the old URL no longer has its old content, so a field that this Update drops stays")
 		return nil
 	}
-	for _, obj := range slices.Backward(objects) {
-		listed := listedKey(obj)
-		if listed.namespace == "" && it.ref.Namespace == "default" || it.ref.Namespace == "" {
-			listed.namespace = it.ref.Namespace
-		}
-		if listed == it.key() {
-			return r.withoutSecrets(obj)
-		}
+	if listed := it.listedIn(objects); listed != nil {
+		return r.withoutSecrets(listed)
 	}
 	return nil
 }

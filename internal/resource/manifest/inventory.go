@@ -95,6 +95,7 @@ func (inv *inventory) list(items []*item) {
 	inv.Objects = make([]listing, len(items))
 	for i, it := range items {
 		inv.Objects[i] = it.listing()
+		inv.Objects[i][0] = it.desired.GetAPIVersion() // by which a prune knows that it is no longer served
 	}
 }
 

@@ -37,6 +37,8 @@ type item struct {
 	neighboured bool
 	// unserved says why the object cannot be written as it is listed.
 	unserved error
+	// irreplaceable says that a rollback could not make it again from its old listing.
+	irreplaceable bool
 
 	// rehearsed is what a dry run made of the object, and taken what the event changed in taking it.
 	rehearsed *unstructured.Unstructured
@@ -54,6 +56,23 @@ type key struct {
 }
 
 func (it *item) key() key { return key{it.ref.GroupKind(), it.ref.Namespace, it.ref.Name} }
+
+// listedIn returns the last of a manifest's objects that is this one, or nil.
+func (it *item) listedIn(objects []*unstructured.Unstructured) *unstructured.Unstructured {
+	for _, obj := range slices.Backward(objects) {
+		listed := listedKey(obj)
+		if listed.namespace == "" && it.ref.Namespace == "default" || it.ref.Namespace == "" {
+			listed.namespace = it.ref.Namespace
+		}
+		if listed.GroupKind == it.desired.GroupVersionKind().GroupKind() {
+			listed.GroupKind = it.ref.GroupKind() // it may have moved to another group
+		}
+		if listed == it.key() {
+			return obj
+		}
+	}
+	return nil
+}
 
 func (it *item) change(action resource.Action, why string) resource.Change {
 	return resource.Change{Thing: resource.Thing{Kind: "object", Name: it.ref.String()}, Action: action, Why: why}
@@ -121,7 +140,7 @@ func terminating(live *unstructured.Unstructured) bool {
 func (it *item) kept() bool { return holding.Kept(it.live) }
 
 func keptAmong(items []*item) []*item {
-	return slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.kept() })
+	return slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.kept() && !it.irreplaceable })
 }
 
 // contains reports whether the object is a Namespace or CRD whose deletion would take one of others along.

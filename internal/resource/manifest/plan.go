@@ -151,7 +151,7 @@ func (r *rollout) decide(ctx context.Context) (changes []resource.Change, _ erro
 		r.warnOfControls(it)
 		var err error
 		if it.unserved != nil {
-			it.planned, err = r.passOver(it)
+			it.planned, err = r.takeUnserved(it, live)
 		} else {
 			_, it.planned, err = r.take(it, live)
 		}
@@ -161,6 +161,7 @@ func (r *rollout) decide(ctx context.Context) (changes []resource.Change, _ erro
 			errs = append(errs, err)
 		}
 	}
+	errs = append(errs, r.spareIrreplaceable(ctx))
 	return append(changes, r.pruning(r.dropped).changes()...), errors.Join(errs...)
 }
 
@@ -211,7 +212,7 @@ func (r *rollout) pruning(items []*item) *removal {
 		terms: func(it *item) claim.Terms {
 			record, _ := r.hold(it).Record(it.live)
 			terms := claim.Terms{
-				Keep: it.kept() || it.contains(staying),
+				Keep: it.kept() || it.contains(staying), Irreplaceable: it.irreplaceable,
 				// The event being undone claimed all that it reached, so a label alone is left over from an earlier time.
 				Unclaimed: !it.onlyTried && (r.new.labelled(it.live, record.Labels...) || r.old.labelled(it.live, record.Labels...)),
 			}

@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/input/fetch"
@@ -43,7 +44,7 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 		}
 	}
 	return resource.Plan{CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {
-		return cfnresponse.Result{}, r.applyInStages(ctx, r.writable())
+		return cfnresponse.Result{}, r.applyInStages(ctx, slices.DeleteFunc(r.items, func(it *item) bool { return it.unserved != nil }))
 	}}
 }
 

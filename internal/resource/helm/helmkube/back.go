@@ -17,23 +17,6 @@ import (
 
 // This file has what only an update that goes back does. A rollback must succeed, and undo only what was done.
 
-// served leaves out the objects whose apiVersion the cluster no longer serves. They stay as they are.
-func (u update) served(targets sdk.ResourceList) sdk.ResourceList {
-	return targets.Filter(func(info *resource.Info) bool {
-		served := objectOf(info).GroupVersionKind() == info.Mapping.GroupVersionKind
-		if !served {
-			u.leaveUnserved(info)
-		}
-		return served
-	})
-}
-
-func (u update) leaveUnserved(info *resource.Info) {
-	u.hold(info).Warn(leftUnserved, "the cluster does not serve apiVersion "+objectOf(info).GetAPIVersion())
-}
-
-const leftUnserved = "left an object as it is, since this may be a rollback"
-
 // goBack first takes back the webhooks and policies that were added or changed, which may refuse the rest.
 func (u update) goBack(wanted, listed sdk.ResourceList) error {
 	isJudge := func(info *resource.Info) bool { return holding.Judges(info.Mapping.GroupVersionKind.GroupKind()) }
@@ -54,6 +37,9 @@ func (u update) goBack(wanted, listed sdk.ResourceList) error {
 		u.outwaitPolicies()
 	}
 	if err := u.writeEach(wanted.Difference(first)); err != nil {
+		return err
+	}
+	if err := u.inWaves(listed.Difference(wanted), u.writeUnserved); err != nil {
 		return err
 	}
 	u.dropUnfinished([]sdk.ResourceList{joined(u.failed...).Difference(judges)}, listed)
@@ -106,9 +92,9 @@ func (u update) writeEach(targets sdk.ResourceList) error {
 
 // writeIfNeeded writes only what differs, and passes over a refusal where there is nothing to undo.
 func (u update) writeIfNeeded(target *resource.Info, live *unstructured.Unstructured) error {
-	if live != nil && live.GroupVersionKind() != target.Mapping.GroupVersionKind {
-		u.leaveUnserved(target) // which a warm function has found out only now
-		return nil
+	listed := target.Mapping.GroupVersionKind
+	if kind, err := u.release.Client.Find(u.ctx, listed); err == nil && kind.GroupVersionKind != listed {
+		return u.writeUnserved(target) // which a warm function has found out only by reading it
 	}
 	needless := live != nil && !u.edited(target)
 	if needless && fielddiff.Covers(live.Object, objectOf(target).Object) && managed.Switches(objectOf(target), live) == nil {

@@ -23,6 +23,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/rest"
 
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
@@ -140,7 +141,7 @@ func (c *Client) locate(objects []*unstructured.Unstructured, toWrite bool) (lis
 		kind, err := kinds(obj)
 		if errors.Is(err, kube.ErrNoKind) && (!toWrite || c.Actor.GoesBack()) {
 			if toWrite {
-				c.Warn(leftUnserved, "why", err.Error())
+				c.Warn(holding.LeftUnserved, "why", err.Error())
 			}
 			continue
 		}

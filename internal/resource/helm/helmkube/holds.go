@@ -205,6 +205,11 @@ func (c *Client) letGo(list sdk.ResourceList, failed bool) error {
 		owed := record.Owed(held.Actor, terms)
 		switch verdict, why := record.Drop(held.Actor, terms); verdict {
 		case claim.Delete:
+			if listed := objectOf(info); c.Uninstall == nil && !failed && listed.GroupVersionKind() != live.GroupVersionKind() {
+				if stays, err := held.Irreplaceable(ctx, holding.Restated(listed, live.GroupVersionKind()), live); stays || err != nil {
+					return err // it keeps Helm's annotations, by which the rollback has it again
+				}
+			}
 			return c.deleted.Delete(ctx, held.Ref, live)
 		case claim.Save:
 			if _, err = held.Release(ctx, live, record, owed); err == nil {

@@ -39,7 +39,7 @@ func (c *Client) Update(originals, targets sdk.ResourceList, options ...sdk.Clie
 	}
 	originals = joined(deployed, originals) // a rollback starts from the last revision, even one that wrote nothing
 	u := update{Client: c, options: options, originals: originals, deployed: deployed, failed: slices.Clip(c.unfinished())}
-	wanted := u.served(targets)
+	wanted := targets.Filter(isServed)
 	u.found, u.doubted = wanted.Difference(deployed), u.droppedByFailures(wanted)
 	if !c.Takes {
 		u.found, u.doubted = u.found.Intersect(originals), nil // where Helm puts what is in the way and marked as the release's

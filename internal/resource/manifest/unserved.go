@@ -1,0 +1,66 @@
+package manifest
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
+	"github.com/cfnkube/cfnkube/internal/parallel"
+	"github.com/cfnkube/cfnkube/internal/resource"
+)
+
+// This file deals with objects that are listed in an apiVersion which the cluster no longer serves.
+
+// takeUnserved never changes the content of an object. It only gets back what the old properties have dropped.
+func (r *rollout) takeUnserved(it *item, live *unstructured.Unstructured) (change resource.Change, err error) {
+	if r.actor.Course == claim.Forward {
+		return change, it.unserved
+	}
+	kindIsGone := it.ref.Plural == ""
+	if live != nil || kindIsGone {
+		r.req.Warn(time.Now(), holding.LeftUnserved, "object", it.ref.String(), "why", it.unserved.Error())
+	}
+	if record, _ := r.hold(it).Record(live); kindIsGone || live != nil && record.ReleaseBy(r.actor) == nil {
+		return it.change(resource.Leave, "its apiVersion is not served"), nil
+	}
+	it.createOnly = true
+	_, change, err = r.take(it, live)
+	return change, err
+}
+
+// restated returns an object, as some properties list it, in the version that is served.
+func (r *rollout) restated(ctx context.Context, it *item, listed *unstructured.Unstructured, p properties) (*unstructured.Unstructured, error) {
+	obj := holding.Restated(listed, it.ref.GroupVersionKind)
+	if p.Manifest.Native == nil {
+		return obj, nil
+	}
+	s, err := r.schemaOf(ctx, obj)
+	obj.Object, _ = s.Restore(obj.Object).(map[string]any)
+	return obj, err
+}
+
+// spareIrreplaceable marks the objects that are about to be pruned, and that a rollback could not make again.
+func (r *rollout) spareIrreplaceable(ctx context.Context) error {
+	pruning := r.pruning(r.dropped)
+	return parallel.All(ctx, pruning.items, func(ctx context.Context, it *item) error {
+		if it.desired.GroupVersionKind() == it.ref.GroupVersionKind {
+			return nil
+		}
+		if _, _, change := pruning.decide(it); change.Action != resource.Prune {
+			return nil
+		}
+		objects, _, _ := r.oldObjects(ctx)
+		listed := it.listedIn(objects)
+		if listed == nil {
+			return nil // its URL has lost it, so that the version is not what a rollback lacks
+		}
+		restated, err := r.restated(ctx, it, listed, r.old)
+		if err == nil {
+			it.irreplaceable, err = r.hold(it).Irreplaceable(ctx, restated, it.live)
+		}
+		return err
+	})
+}
