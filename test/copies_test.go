@@ -155,6 +155,16 @@ func TestACopyOfWhatMayBeARollbackLeavesAnObjectThatAnotherHolderHasWritten(t *t
 	w.replay(w.Steps[1:], func() any { return w.value("b") })
 }
 
+func TestACopyBearsARefusalThatTheFirstDeliveryBore(t *testing.T) {
+	w := newWorld(t)
+	frozen := configMap("frozen", "x")
+	w.deployWithFirstRelease("kubectl", w.manifest(frozen))
+	w.enforce(forbidding("object.data.v == 'x'")...)
+	w.deploy(w.manifest(frozen, configMap("added", "1")))
+	again := w.send(w.lastStep().Event)
+	require.True(t, again.OK(), again.Reason)
+}
+
 func TestAnUpdateThatArrivesOnlyAfterItsRollbackChangesNothing(t *testing.T) {
 	t.Parallel()
 	for name, stored := range storingTypes {

@@ -31,6 +31,8 @@ type Claim struct {
 	Previous   string `json:"previous,omitempty"`
 	// Course is that of the latest event, unless it went forward. A copy of the event could not tell.
 	Course string `json:"course,omitempty"`
+	// Guessed says that it went forward only by the look of things, and so was borne with like a rollback.
+	Guessed bool `json:"guessed,omitempty"`
 	// Serial counts the resource's events, since one that does not write a thing leaves an older claim on it.
 	Serial int `json:"serial,omitempty"`
 	// Place is a digest of where the claim was made. The first release recorded none.

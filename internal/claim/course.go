@@ -40,7 +40,7 @@ func (a *Actor) Orient(shown func() Course, mine ...*Claim) {
 			return
 		case c.Properties == "":
 		case c.latest(*a) && c.Properties == a.Properties:
-			a.Course = Course(max(0, slices.Index(storedCourses, c.Course)))
+			a.Course, a.Blind = Course(max(0, slices.Index(storedCourses, c.Course))), c.Guessed
 			return
 		case c.Previous == a.Properties && c.Properties != a.Properties:
 			a.Course = Return
@@ -96,7 +96,8 @@ func (c *Claim) follow(a Actor) {
 	case a.OldProperties != a.Properties:
 		c.Previous = a.OldProperties
 	}
-	if c.Properties, c.Course = a.Properties, storedCourses[a.Course]; a.Blind && a.Course != Forward {
+	c.Properties, c.Course, c.Guessed = a.Properties, storedCourses[a.Course], a.Blind && a.Course == Forward
+	if a.Blind && !c.Guessed {
 		c.Course = storedCourses[Unknown]
 	}
 }
