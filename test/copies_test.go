@@ -42,6 +42,21 @@ func TestALateUpdateAfterItsRollbackChangesNothing(t *testing.T) {
 	}
 }
 
+func TestWhatCDKMadeKnowsALateCopyAfterItHasBeenEmpty(t *testing.T) {
+	w := newWorld(t)
+	a := configMap("a", "1")
+	w.createLikeKubectl(w.labelled(a))
+	w.Import(w.cdkManifest(a), cdkID)
+	w.deploy(w.cdkManifest(a, configMap("b", "1")))
+	w.deploy(w.cdkManifest(a))
+	w.rollBack(w.cdkManifest())
+	w.replay(w.Steps, func() any { return []string{w.value("a"), w.value("b")} })
+	require.Zero(t, w.inventories())
+	w.deploy(w.cdkManifest())
+	w.destroy()
+	require.Zero(t, w.inventories())
+}
+
 func TestACopyDoesNotOverwriteAnotherHolder(t *testing.T) {
 	forEachRenaming(t, func(t *testing.T, w *world, content func(name, object string) cfn.Resource) {
 		w.deploy(with(content("A", given), "MaxHistory", nil), with(content("B", taken), "MaxHistory", nil))

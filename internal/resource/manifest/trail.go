@@ -19,8 +19,8 @@ import (
 // claim can the rollback to an object that has lost its own be told from an Update that lists a stranger's.
 // A manifest without a URL must work without the right to that ConfigMap.
 func (r *rollout) readJournal(ctx context.Context) {
-	bare := len(r.new.objects) == 0 || len(r.old.objects) == 0 || slices.ContainsFunc(r.all(), r.unclaimed)
-	if r.journal = r.inventory; r.journal == nil && r.actor.Aim == claim.Same && !r.actor.MadeByCDK() && bare {
+	bare := len(r.new.objects) == 0 || len(r.old.objects) == 0 || !r.actor.MadeByCDK() && slices.ContainsFunc(r.all(), r.unclaimed)
+	if r.journal = r.inventory; r.journal == nil && r.actor.Aim == claim.Same && bare {
 		r.journal = r.findJournal(ctx)
 	}
 }
@@ -99,6 +99,9 @@ func (r *rollout) needsJournal(refused bool) bool {
 	}
 	if !refused && len(r.items) == 0 {
 		return true
+	}
+	if r.actor.MadeByCDK() && r.inventory == nil {
+		return false // its objects are its own without a claim
 	}
 	tells := slices.ContainsFunc(r.claims(), func(c *claim.Claim) bool { return c != nil && c.Properties != "" })
 	return !tells && (slices.ContainsFunc(r.dropped, r.unclaimed) || refused && slices.ContainsFunc(r.items, r.unclaimed))
