@@ -107,6 +107,34 @@ func TestARollbackGetsPastAMissingObjectThatItCannotMake(t *testing.T) {
 	})
 }
 
+func TestARollbackIsRecognisedThoughNoObjectTookTheUpdatesClaim(t *testing.T) {
+	t.Parallel()
+	frozen, pruned := configMap("frozen", "x"), widget("v1", "size: 1")
+	for name, inherit := range map[string]func(*world) func(...string) cfn.Resource{
+		"from CDK's handler": func(w *world) func(...string) cfn.Resource {
+			w.createLikeKubectl(w.labelled(frozen))
+			w.createLikeKubectl(w.labelled(pruned))
+			w.Import(w.cdkManifest(frozen, pruned), cdkID)
+			return w.cdkManifest
+		},
+		"from the first release": func(w *world) func(...string) cfn.Resource {
+			w.deployWithFirstRelease("kubectl", w.manifest(frozen, pruned))
+			return w.manifest
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.serveV1()
+			listing := inherit(w)
+			w.stopServingV1()
+			w.enforce(forbidding("has(object.data) && object.data.v == 'x'")...)
+			w.rollBack(listing(frozen))
+			require.NotNil(t, w.get(servedWidget))
+			require.Zero(t, w.inventories())
+		})
+	}
+}
+
 func TestAPreviewKnowsWhetherAnUnservedObjectIsPruned(t *testing.T) {
 	t.Parallel()
 	for spec, want := range map[string][]string{"size: 1": {"App: deleted Widget one"}, "colour: red": {"App: released Widget one"}} {

@@ -85,27 +85,3 @@ func (r *rollout) undoJudges(ctx context.Context) error {
 	r.Client = r.Client.DespiteDenials(time.Now().Add(holding.PolicyLag))
 	return err
 }
-
-// leaveWitness stamps one claim where an event has written nothing, so that a late copy of it, or of the
-// event that it undoes, is known. A URL's inventory has such a claim, unless this event is about to remove it.
-func (r *rollout) leaveWitness(ctx context.Context) error {
-	if r.new.URL != "" || slices.ContainsFunc(r.items, func(it *item) bool { return it.written }) {
-		return nil
-	}
-	once := r.site
-	once.Client = r.Client.DespiteDenials(time.Time{})
-	for _, it := range r.items {
-		if r.claimOn(it) == nil {
-			continue
-		}
-		err := once.editRecord(ctx, it, func(record *claim.Record, actor claim.Actor) {
-			if record.Claims.Of(actor) != nil {
-				record.Claims.Stamp(actor)
-			}
-		})
-		if !holding.Refused(err) {
-			return err
-		}
-	}
-	return nil
-}

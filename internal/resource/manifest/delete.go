@@ -47,7 +47,7 @@ func (h handler) planDelete(ctx context.Context, req resource.Request, actor cla
 		}
 	}}
 	var journal *inventory
-	if inv == nil && (!actor.MadeByCDK() || len(items) == 0) && actor.ID != "" && cmp.Or(s.claimsOn(items, nil)...) == nil {
+	if inv == nil && actor.ID != "" && !tellCourse(s.claimsOn(items, nil)...) {
 		journal = s.findJournal(ctx)
 	}
 	return resource.Plan{Changes: r.changes(), Err: readErr, CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {

@@ -30,6 +30,8 @@ type rollout struct {
 	departure departure
 	journal   *inventory // see readJournal
 	content   string     // the SHA-256 of what the new URL gave
+	// keepsJournal says that no object could be given the event's claim.
+	keepsJournal bool
 	// inForce says that the URL cannot be fetched, but that nothing has changed since it was applied.
 	inForce bool
 	// keepsDropped says that this may be a rollback whose URL has lost its old content.

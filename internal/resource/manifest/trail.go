@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
@@ -19,7 +20,8 @@ import (
 // claim can the rollback to an object that has lost its own be told from an Update that lists a stranger's.
 // A manifest without a URL must work without the right to that ConfigMap.
 func (r *rollout) readJournal(ctx context.Context) {
-	bare := len(r.new.objects) == 0 || len(r.old.objects) == 0 || !r.actor.MadeByCDK() && slices.ContainsFunc(r.all(), r.unclaimed)
+	silent := func(it *item) bool { return it.live != nil && !tellCourse(r.claimOn(it)) }
+	bare := len(r.new.objects) == 0 || len(r.old.objects) == 0 || !tellCourse(r.claims()...) || slices.ContainsFunc(r.all(), silent)
 	if r.journal = r.inventory; r.journal == nil && r.actor.Aim == claim.Same && bare {
 		r.journal = r.findJournal(ctx)
 	}
@@ -43,6 +45,11 @@ func (s site) ifAllowed(call func(*kube.Client) error) error {
 		return err
 	}
 	return call(s.Client)
+}
+
+// tellCourse reports whether one of the claims records its properties, as those of the first release do not.
+func tellCourse(mine ...*claim.Claim) bool {
+	return slices.ContainsFunc(mine, func(c *claim.Claim) bool { return c != nil && c.Properties != "" })
 }
 
 func (r *rollout) unclaimed(it *item) bool { return it.live != nil && r.claimOn(it) == nil }
@@ -84,12 +91,18 @@ func (r *rollout) leaveTrail(ctx context.Context, refused bool) {
 		if refused {
 			actor.Properties, actor.Course, actor.Blind = actor.OldProperties, claim.Stay, false
 		}
-		r.journal.stamp(actor.At(r.cluster), refused)
-		err = errors.Join(err, r.ifAllowed(func(client *kube.Client) error { return r.journal.save(ctx, client, r.req) }))
+		err = errors.Join(err, r.writeJournal(ctx, actor, refused))
 	}
 	if err != nil {
-		r.req.Warn(start, "could not record what a rollback may need to know", "error", err.Error())
+		r.req.Warn(start, noTrail, "error", err.Error())
 	}
+}
+
+const noTrail = "could not record what a rollback may need to know"
+
+func (r *rollout) writeJournal(ctx context.Context, actor claim.Actor, failed bool) error {
+	r.journal.stamp(actor.At(r.cluster), failed)
+	return r.ifAllowed(func(client *kube.Client) error { return r.journal.save(ctx, client, r.req) })
 }
 
 func (r *rollout) needsJournal(refused bool) bool {
@@ -103,13 +116,44 @@ func (r *rollout) needsJournal(refused bool) bool {
 	if r.actor.MadeByCDK() && r.inventory == nil {
 		return false // its objects are its own without a claim
 	}
-	tells := slices.ContainsFunc(r.claims(), func(c *claim.Claim) bool { return c != nil && c.Properties != "" })
-	return !tells && (slices.ContainsFunc(r.dropped, r.unclaimed) || refused && slices.ContainsFunc(r.items, r.unclaimed))
+	return !tellCourse(r.claims()...) && (slices.ContainsFunc(r.dropped, r.unclaimed) || refused && slices.ContainsFunc(r.items, r.unclaimed))
+}
+
+// leaveWitness stamps one claim where an event has written nothing, so that a late copy of it, or of the
+// event that it undoes, is known. A URL's inventory has such a claim, unless this event is about to remove it.
+func (r *rollout) leaveWitness(ctx context.Context) error {
+	if r.new.URL != "" || slices.ContainsFunc(r.items, func(it *item) bool { return it.written }) {
+		return nil
+	}
+	once := r.site
+	once.Client = r.Client.DespiteDenials(time.Time{})
+	for _, it := range r.items {
+		if r.claimOn(it) == nil {
+			continue
+		}
+		err := once.editRecord(ctx, it, func(record *claim.Record, actor claim.Actor) {
+			if record.Claims.Of(actor) != nil {
+				record.Claims.Stamp(actor)
+			}
+		})
+		if !holding.Refused(err) {
+			return err
+		}
+	}
+	// No object takes a claim, and a rollback could not tell what is about to be pruned from what is new.
+	if r.journal != nil && r.inventory == nil && len(r.items) > 0 && !r.actor.GoesBack() && (len(r.dropped) > 0 || r.journal.live != nil) {
+		start := time.Now()
+		if err := r.writeJournal(ctx, r.actor, false); err != nil {
+			r.req.Warn(start, noTrail, "error", err.Error())
+		}
+		r.keepsJournal = true
+	}
+	return nil
 }
 
 // closeJournal removes the journal once an object carries the claim again.
 func (r *rollout) closeJournal(ctx context.Context) error {
-	if r.inventory == nil && r.journal != nil && len(r.items) > 0 {
+	if r.inventory == nil && r.journal != nil && len(r.items) > 0 && !r.keepsJournal {
 		r.discardJournal(ctx, r.journal)
 	}
 	return nil
