@@ -135,6 +135,30 @@ func TestARollbackIsRecognisedThoughNoObjectTookTheUpdatesClaim(t *testing.T) {
 	}
 }
 
+func TestARollbackIsNotRefusedThoughEveryClaimHasBeenLost(t *testing.T) {
+	w := newWorld(t)
+	w.serveV1()
+	w.deploy(w.cdkManifest(widget("v1", "size: 1")))
+	w.stopServingV1()
+	w.beforeRollback(func() { w.edit(configMap("a", ""), `{metadata: {annotations: null}}`) })
+	w.rollBack(w.cdkManifest(configMap("a", "1")))
+	require.NotNil(t, w.get(servedWidget))
+}
+
+func TestARollbackClaimsAnUnservedObjectThatCDKMade(t *testing.T) {
+	w := newWorld(t)
+	w.serveV1()
+	a, old := configMap("a", "1"), widget("v1", "size: 1")
+	w.createLikeKubectl(w.labelled(a))
+	w.createLikeKubectl(w.labelled(old))
+	w.Import(w.cdkManifest(a, old), cdkID)
+	w.stopServingV1()
+	w.refuse(w.cdkManifest(configMap("a", "2"), invalid))
+	require.Contains(t, w.get(servedWidget).GetAnnotations(), "cfnkube.io/claims")
+	w.deploy(w.cdkManifest(a))
+	require.Nil(t, w.get(servedWidget))
+}
+
 func TestAPreviewKnowsWhetherAnUnservedObjectIsPruned(t *testing.T) {
 	t.Parallel()
 	for spec, want := range map[string][]string{"size: 1": {"App: deleted Widget one"}, "colour: red": {"App: released Widget one"}} {

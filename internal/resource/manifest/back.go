@@ -22,8 +22,7 @@ func (r *rollout) leftHalfway(it *item) bool {
 	// An event that went back has passed over an apiVersion that is not served.
 	edited := it.before != nil && it.before.GetAPIVersion() == it.desired.GetAPIVersion() && !it.unedited()
 	mine := r.claimOn(it)
-	stillKubectls := mine == nil && r.actor.MadeByCDK() && it.live.GetAnnotations()[lastApplied] != ""
-	unreached := edited && (stillKubectls || (mine == nil || mine.Properties != r.actor.OldProperties) && it.matches(it.live))
+	unreached := edited && (mine == nil && r.stillKubectls(it) || (mine == nil || mine.Properties != r.actor.OldProperties) && it.matches(it.live))
 	return mine.Unfinished() || unreached || mine != nil && r.actor.Bypassed(mine)
 }
 

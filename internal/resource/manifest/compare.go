@@ -38,6 +38,24 @@ func (r *rollout) shownCourse() claim.Course {
 	return claim.Shown(e.forOld, e.forNew)
 }
 
+// provenCourse is the one on which a refusal may rest. If no object is as the first release or CDK's handler left
+// it, the claims have been lost, and the old properties may be those of an Update that is being rolled back.
+func (r *rollout) provenCourse() claim.Course {
+	inherited := func(it *item) bool {
+		c := r.storedClaim(it)
+		return c != nil && !tellCourse(c) || c == nil && r.stillKubectls(it)
+	}
+	if r.actor.Blind && r.old.URL == "" && !slices.ContainsFunc(r.all(), inherited) {
+		return claim.Unknown
+	}
+	return r.actor.Course
+}
+
+// stillKubectls reports whether an object without a claim has what CDK's handler left on it.
+func (r *rollout) stillKubectls(it *item) bool {
+	return r.actor.MadeByCDK() && it.live != nil && it.live.GetAnnotations()[lastApplied] != ""
+}
+
 // listedKey is an object's identity as the manifest spells it.
 func listedKey(obj *unstructured.Unstructured) key {
 	return key{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}

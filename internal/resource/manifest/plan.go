@@ -140,7 +140,7 @@ func (r *rollout) decide(ctx context.Context) (changes []resource.Change, _ erro
 		return nil, nil
 	}
 	r.orient(ctx)
-	if err := r.req.Judge(r.new.misreading, r.actor.Course); err != nil || r.inForce {
+	if err := r.req.Judge(r.new.misreading, r.provenCourse()); err != nil || r.inForce {
 		return nil, err
 	}
 

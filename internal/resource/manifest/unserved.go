@@ -14,16 +14,16 @@ import (
 
 // This file deals with objects that are listed in an apiVersion which the cluster no longer serves.
 
-// takeUnserved never changes the content of an object. It only gets back what the old properties have dropped.
+// takeUnserved never changes the content of an object. It only claims one, or makes one that is missing.
 func (r *rollout) takeUnserved(it *item, live *unstructured.Unstructured) (change resource.Change, err error) {
-	if r.actor.Course == claim.Forward {
+	if r.provenCourse() == claim.Forward {
 		return change, it.unserved
 	}
 	kindIsGone := it.ref.Plural == ""
 	if live != nil || kindIsGone {
 		r.req.Warn(time.Now(), holding.LeftUnserved, "object", it.ref.String(), "why", it.unserved.Error())
 	}
-	if record, _ := r.hold(it).Record(live); kindIsGone || live != nil && record.ReleaseBy(r.actor) == nil {
+	if kindIsGone || live != nil && r.claimOn(it) != nil {
 		return it.change(resource.Leave, "its apiVersion is not served"), nil
 	}
 	it.createOnly = true
