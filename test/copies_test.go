@@ -181,19 +181,14 @@ func TestACopyBearsARefusalThatTheFirstDeliveryBore(t *testing.T) {
 }
 
 func TestAnUpdateThatArrivesOnlyAfterItsRollbackChangesNothing(t *testing.T) {
-	t.Parallel()
-	for name, stored := range storingTypes {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, setup{function: stored.function})
-			s := stored.subject(w)
-			before, after := s.resource(0, "1"), s.resource(0, "2")
-			w.deploy(before)
-			id := w.Answer("App").PhysicalResourceID
-			require.True(t, w.send(w.updateEvent(after, before, id)).OK())
-			update := w.updateEvent(before, after, id)
-			update.Age = time.Hour
-			require.Contains(t, w.send(update).Reason, "later events have followed it")
-			require.Equal(t, "1", s.state(0))
-		})
-	}
+	forEachStoringType(t, func(t *testing.T, w *world, s subject, _ string) {
+		before, after := s.resource(0, "1"), s.resource(0, "2")
+		w.deploy(before)
+		id := w.Answer("App").PhysicalResourceID
+		require.True(t, w.send(w.updateEvent(after, before, id)).OK())
+		update := w.updateEvent(before, after, id)
+		update.Age = time.Hour
+		require.Contains(t, w.send(update).Reason, "later events have followed it")
+		require.Equal(t, "1", s.state(0))
+	})
 }

@@ -27,6 +27,16 @@ var storingTypes = map[string]struct {
 	"an add-on":   {"addon", corednsSubject},
 }
 
+func forEachStoringType(t *testing.T, test func(t *testing.T, w *world, s subject, function string)) {
+	t.Parallel()
+	for name, stored := range storingTypes {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, setup{function: stored.function})
+			test(t, w, stored.subject(w), stored.function)
+		})
+	}
+}
+
 // remoteManifestSubject gives each value an object of its own, which only the inventory can lead a prune to.
 func remoteManifestSubject(w *world) subject {
 	return subject{
@@ -59,60 +69,50 @@ func corednsSubject(w *world) subject {
 }
 
 func TestAStackOfTheFirstReleaseIsRolledBackRenamedAndDeleted(t *testing.T) {
-	t.Parallel()
-	for name, stored := range storingTypes {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, setup{function: stored.function})
-			s := stored.subject(w)
-			old := w.start(setup{function: stored.function, firstRelease: true, env: []string{"CFNKUBE_MODE=direct"}})
-			w.Provider.Function = earlierCode{old, w.function.ARN()}
-			w.deploy(s.resource(0, "1"))
-			w.deploy(s.resource(0, "2"))
-			id, earlier := w.Answer("App").PhysicalResourceID, slices.Clone(w.Steps)
+	forEachStoringType(t, func(t *testing.T, w *world, s subject, function string) {
+		old := w.start(setup{function: function, firstRelease: true, env: []string{"CFNKUBE_MODE=direct"}})
+		w.Provider.Function = earlierCode{old, w.function.ARN()}
+		w.deploy(s.resource(0, "1"))
+		w.deploy(s.resource(0, "2"))
+		id, earlier := w.Answer("App").PhysicalResourceID, slices.Clone(w.Steps)
 
-			// The function's code changes between an Update and its rollback.
-			w.OnStep = func(cfn.Step) { w.Provider.Function = w.function }
-			w.rollBack(s.resource(0, "3"))
-			require.NotEmpty(t, w.function.Log(), "the checkout served the rollback")
-			require.Equal(t, "2", s.state(0))
-			require.Equal(t, id, w.Answer("App").PhysicalResourceID)
+		// The function's code changes between an Update and its rollback.
+		w.OnStep = func(cfn.Step) { w.Provider.Function = w.function }
+		w.rollBack(s.resource(0, "3"))
+		require.NotEmpty(t, w.function.Log(), "the checkout served the rollback")
+		require.Equal(t, "2", s.state(0))
+		require.Equal(t, id, w.Answer("App").PhysicalResourceID)
 
-			for _, step := range earlier {
-				again := w.send(step.Event)
-				require.True(t, again.OK(), again.Reason)
-				require.Equal(t, id, again.PhysicalResourceID)
-				require.Equal(t, "2", s.state(0), "a late copy changes nothing")
-			}
+		for _, step := range earlier {
+			again := w.send(step.Event)
+			require.True(t, again.OK(), again.Reason)
+			require.Equal(t, id, again.PhysicalResourceID)
+			require.Equal(t, "2", s.state(0), "a late copy changes nothing")
+		}
 
-			w.deploy(named("Renamed", s.adopt(s.resource(0, "2"))))
-			require.Equal(t, "Delete", w.lastStep().Event.RequestType)
-			require.Equal(t, "2", s.state(0))
+		w.deploy(named("Renamed", s.adopt(s.resource(0, "2"))))
+		require.Equal(t, "Delete", w.lastStep().Event.RequestType)
+		require.Equal(t, "2", s.state(0))
 
-			w.destroy()
-			require.Equal(t, "gone", s.state(0))
-			require.Zero(t, w.inventories())
-			require.Empty(t, w.secretsLabelled(""))
-			require.NotContains(t, w.log(), `"level":"WARN"`)
-		})
-	}
+		w.destroy()
+		require.Equal(t, "gone", s.state(0))
+		require.Zero(t, w.inventories())
+		require.Empty(t, w.secretsLabelled(""))
+		require.NotContains(t, w.log(), `"level":"WARN"`)
+	})
 }
 
 func TestTheFirstReleaseCanTakeAStackBack(t *testing.T) {
-	t.Parallel()
-	for name, stored := range storingTypes {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, setup{function: stored.function})
-			s := stored.subject(w)
-			w.deploy(s.resource(0, "1"))
-			w.rollBack(s.resource(0, "3"))
-			w.deploy(named("Renamed", s.adopt(s.resource(0, "1"))))
+	forEachStoringType(t, func(t *testing.T, w *world, s subject, function string) {
+		w.deploy(s.resource(0, "1"))
+		w.rollBack(s.resource(0, "3"))
+		w.deploy(named("Renamed", s.adopt(s.resource(0, "1"))))
 
-			w.deployWithFirstRelease(stored.function, named("Renamed", s.adopt(s.resource(0, "2"))))
-			require.Equal(t, "2", s.state(0))
-			w.destroy()
-			require.Equal(t, "gone", s.state(0))
-		})
-	}
+		w.deployWithFirstRelease(function, named("Renamed", s.adopt(s.resource(0, "2"))))
+		require.Equal(t, "2", s.state(0))
+		w.destroy()
+		require.Equal(t, "gone", s.state(0))
+	})
 }
 
 // The types that only read keep nothing but their physical id.
