@@ -261,6 +261,8 @@ func (o *oracle) check(e event, meddled []func(), now view) {
 			o.take(e, th, heldBefore[th])
 		} else if e.drops(th) && e.Answer.OK() && established {
 			o.letGo(e, th, forced, claimed[th])
+		} else if slices.Contains(o.last.installedWith(th), e.next.target()) {
+			o.round.relieved[th] = true // by a release that was left installed, and that this event has adopted
 		}
 		if was.uid != "" && was.uid != is.uid {
 			o.checkDeletion(e, th, heldBefore[th], forced, now)
