@@ -140,3 +140,17 @@ func TestACopyWithItsTakersOwnRecordIsPutBack(t *testing.T) {
 		require.Equal(t, "given", w.value("z"))
 	})
 }
+
+func TestACopyOfWhatTheFirstReleaseMadeIsLeftThoughAnotherTookItFirst(t *testing.T) {
+	w := newWorld(t)
+	a, copied := configMap("a", "1"), configMap("copied", "1")
+	w.deployWithFirstRelease("kubectl", w.manifest(a))
+	obj := w.copyOf(w.get(a))
+	obj.SetName("copied")
+	w.createAs("someone", obj)
+	other := named("Other", with(w.manifest(copied), "Overwrite", true))
+	w.deploy(w.manifest(a), other)
+	w.deploy(w.manifest(a, copied), other)
+	w.destroy()
+	require.Equal(t, []string{"gone", "1"}, []string{w.value("a"), w.value("copied")})
+}

@@ -17,17 +17,19 @@ func (r *Record) Localize(a Actor, had bool) {
 	elsewhere := func(place string) bool { return place != "" && place != a.Place }
 	r.Released = slices.DeleteFunc(slices.Clone(r.Released), func(note Release) bool { return elsewhere(note.Place) })
 	var here Claims
+	misled := false // those who have claimed it since took a copy without a place for a holder
 	for _, c := range r.Claims {
 		known := had || slices.Contains(c.Requests, a.request()) || a.Aim == Move && c.ID == a.ID
 		// A move writes under a new id, so a claim with the id that its rollback returns to came with a backup.
 		known = known && (!a.sweeps || c.ID != a.PhysicalResourceID)
 		if elsewhere(c.Place) || c.Place == "" && c.belongsTo(a) && !known {
 			r.Copied = union(r.Copied, []string{holderKey(c.Stack, c.Resource)})
+			misled = misled || c.Place == "" && !r.Adopted
 		} else {
 			here = append(here, c)
 		}
 	}
-	if len(here) < len(r.Claims) && !slices.ContainsFunc(here, func(c Claim) bool { return c.Place != "" }) {
+	if misled || len(here) < len(r.Claims) && !slices.ContainsFunc(here, func(c Claim) bool { return c.Place != "" }) {
 		r.Adopted, r.Original, r.Labels = true, nil, nil
 	}
 	r.Claims = here
