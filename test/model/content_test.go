@@ -67,6 +67,7 @@ func (o *oracle) settleContent(th thing, listers template, rolledBack bool) {
 		return
 	case is.broken && !was.broken:
 		o.must(false, "%v keeps the settings on which it failed", th)
+	case !rolledBack && r.passedOver[th] && r.relieved[th] && is.value != was.value && o.meets(revertLikeRollback):
 	case !rolledBack && len(written) > 0:
 		o.must(is.value == written[len(written)-1], "%v has %s, and should have %s", th, is.value, written[len(written)-1])
 	case !rolledBack:

@@ -57,7 +57,7 @@ var (
 	}
 	revertLikeRollback = limit{
 		"a deployment goes back to properties that a resource has had before",
-		"No event is marked as a rollback. What the resource once took from another is left, in case that one takes it back.",
+		"No event is marked as a rollback. What the resource once took from another is left, in case that one takes it back. An object that matches is not written, so a taker that goes may still put back what it found.",
 	}
 	addedTwice = limit{
 		"two Updates add the same object, and are rolled back in the order in which they came",

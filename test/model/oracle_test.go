@@ -101,6 +101,8 @@ type round struct {
 	triedBy map[thing][]string
 	// meddled things have been written by another party, and relieved ones have had a holder let go.
 	meddled, relieved map[thing]bool
+	// passedOver objects were as they should be when the latest event to list them, a revert, came.
+	passedOver map[thing]bool
 	// forgotten add-ons were being taken by a function that was killed, and knew their old settings.
 	forgotten map[thing]bool
 	// unpruned has the earlier fate of what Prune false has left.
@@ -156,7 +158,7 @@ func (o *oracle) begin(old, next template) {
 	o.round = round{
 		old: old, next: next, start: o.last, claimed: map[thing]bool{}, tried: map[thing][]string{}, written: map[thing][]string{},
 		meddled: map[thing]bool{}, relieved: map[thing]bool{}, unpruned: map[thing]fate{}, forward: map[string]event{},
-		triedBy: map[thing][]string{}, forgotten: map[thing]bool{}, deployed: maps.Clone(o.deployed),
+		triedBy: map[thing][]string{}, forgotten: map[thing]bool{}, passedOver: map[thing]bool{}, deployed: maps.Clone(o.deployed),
 	}
 	for _, th := range allThings {
 		o.round.claimed[th] = len(o.claimants(th)) > 0 || o.facts(th).neighbours
@@ -346,6 +348,7 @@ func (o *oracle) take(e event, th thing, held bool) {
 	}
 	f.listedBy[e.next.name], o.round.tried[th] = true, append(o.round.tried[th], v)
 	o.round.triedBy[th] = append(o.round.triedBy[th], e.next.name)
+	o.round.passedOver[th] = e.familiarUpdate() && o.last.states[th].value == v
 	// EKS is asked to update an add-on only when its settings are edited.
 	if o.completed[e.Event.RequestID] && (th.kind != addon || e.rollsBack() || e.old.valueOf(th) != v) {
 		o.round.written[th] = append(o.round.written[th], v)
