@@ -171,3 +171,17 @@ func TestALateCopyOfAnUndoneMoveToAURL(t *testing.T) {
 	require.True(t, w.send(w.Steps[1].Event).OK())
 	require.Empty(t, writesAmong(requests()))
 }
+
+func TestALateUpdateOfAnEarlierLifeLeavesTheInventoryAlone(t *testing.T) {
+	w := newWorld(t)
+	s, shared := w.site(), configMap("shared", "1")
+	other := named("Other", with(w.manifest(shared), "Overwrite", true))
+	w.deploy(s.publish("first", shared), other)
+	w.deploy(s.publish("empty", "[]"), other)
+	emptying := w.lastStep().Event
+	w.deploy(other)
+	w.deploy(s.publish("again", configMap("a", "1")), other)
+	require.True(t, w.send(emptying).OK())
+	w.destroy()
+	require.Equal(t, "gone", w.value("a"))
+}

@@ -71,7 +71,7 @@ func (r *rollout) oldObjects(ctx context.Context) (_ []*unstructured.Unstructure
 }
 
 // held returns the objects that properties with a URL may have in a cluster. The inventory knows;
-// without one, they never wrote or it is lost, and the URL is the best that is left.
+// without one of this life's, they never wrote or it is lost, and the URL is the best that is left.
 func (s site) held(ctx context.Context, p properties) ([]*unstructured.Unstructured, *inventory, error) {
 	if p.URL == "" {
 		return p.objects, nil, nil
@@ -81,14 +81,17 @@ func (s site) held(ctx context.Context, p properties) ([]*unstructured.Unstructu
 	if err != nil {
 		return nil, nil, err
 	}
-	if inv.live != nil {
+	// The inventory of another life of the resource leads to none of the notes by which a late Update is known.
+	mine := inv.Claims.Of(s.actor)
+	ofAnotherLife := s.req.RequestType == cfnresponse.Update && mine != nil && s.actor.ID != "" && mine.ID != s.actor.ID
+	if inv.live != nil && !ofAnotherLife {
 		return inv.objects(), inv, nil
 	}
 	objects, _, err := s.recall(ctx, p)
 	if err != nil {
 		s.req.Warn(start, "found no inventory, and so knows no objects", "error", err.Error())
 	}
-	return objects, inv, nil
+	return append(inv.objects(), objects...), inv, nil
 }
 
 // loadURL fetches the new properties' objects, and recognises a rollback that cannot have its old content.
