@@ -185,3 +185,22 @@ func TestALateUpdateOfAnEarlierLifeLeavesTheInventoryAlone(t *testing.T) {
 	w.destroy()
 	require.Equal(t, "gone", w.value("a"))
 }
+
+func TestWhatASecondDeliveryAddsGoesWithItsRollback(t *testing.T) {
+	w := newWorld(t)
+	listing := func(objects ...string) cfn.Resource {
+		return with(w.inS3(strings.ReplaceAll(strings.Join(objects, "\n---\n"), "\t", " ")), "Prune", false, "Namespace", w.name)
+	}
+	before, after := listing(configMap("a", "1")), listing(configMap("a", "1"), configMap("added", "1"), invalid)
+	w.deploy(before)
+	id := w.Answer("App").PhysicalResourceID
+	update := w.updateEvent(before, after, id)
+	w.killAt(func(r *http.Request) bool {
+		return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "cfnkube-inventory")
+	}, true)
+	w.killed(update)
+	require.False(t, w.send(update).OK())
+	require.Equal(t, "1", w.value("added"))
+	require.True(t, w.send(w.updateEvent(after, before, id)).OK())
+	require.Equal(t, "gone", w.value("added"))
+}

@@ -36,7 +36,7 @@ type inventory struct {
 	Version int `json:"v"`
 	// Objects are all that the resource may hold.
 	Objects []listing `json:"objects"`
-	// Found are those of them that existed when an Update came to list them, until it has succeeded.
+	// Found are those of them that an event is adopting or an Update adding, until it has succeeded.
 	Found []listing `json:"found,omitempty"`
 	// Applied are the last two sets of properties that succeeded, the latest last.
 	Applied []source `json:"applied,omitempty"`
@@ -99,7 +99,7 @@ func (inv *inventory) list(items []*item) {
 	}
 }
 
-// onlyFound reports whether the inventory has the object only because an Update was about to take it. inv may be nil.
+// onlyFound reports whether the inventory has the object only because an Update was about to take or make it. inv may be nil.
 func (inv *inventory) onlyFound(it *item) bool {
 	return inv != nil && slices.Contains(inv.Found, it.listing())
 }

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/input/fetch"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 	"github.com/cfnkube/cfnkube/pkg/kube"
@@ -133,7 +134,7 @@ func (r *rollout) widenInventory(ctx context.Context) error {
 	r.inventory.stamp(r.actor.At(r.cluster), false)
 	r.inventory.list(r.all())
 	for _, it := range r.items {
-		if it.adopted() && !r.inventory.onlyFound(it) {
+		if added := r.actor.Aim == claim.Same && !it.listedBefore; (added || it.adopted()) && !r.inventory.onlyFound(it) {
 			r.inventory.Found = append(r.inventory.Found, it.listing())
 		}
 	}
