@@ -39,6 +39,12 @@ var renamesWithAnEdit = map[string]struct{ kind, old, oldRestore, new, newRestor
 		"json", operations("add ~/args/- more"), operations("remove ~/args/3"),
 		operations("add ~/args/- more", "add ~/args/- other"), operations("remove ~/args/4", "remove ~/args/3"),
 	},
+	"operations that append another item, and remove the same field": {
+		"json", operations("add ~/env/- {name: OLD, value: x}", "remove /spec/minReadySeconds"),
+		operations(`replace ~/env [{name: A, value: "1"}, {name: B, value: "2"}]`, "add /spec/minReadySeconds 4"),
+		operations("add ~/env/- {name: NEW, value: x}", "remove /spec/minReadySeconds"),
+		operations(`replace ~/env [{name: A, value: "1"}, {name: B, value: "2"}]`, "add /spec/minReadySeconds 4"),
+	},
 	"operations that insert": {
 		"json", operations("add ~/args/0 more"), operations("remove ~/args/0"),
 		operations("add ~/args/1 more"), operations("remove ~/args/1"),
@@ -109,6 +115,17 @@ func TestPatchThatIsRenamedAndEditedEndsAsIfAlone(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPatchThatGainedARestorePatchIsRenamedAndEdited(t *testing.T) {
+	w := newWorld(t, small)
+	w.create(renamedTarget)
+	original, c := w.json(web, "spec"), renamesWithAnEdit["operations that append another item, and remove the same field"]
+	w.deploy(named("A", w.patch("deploy/web", c.kind, c.old, "")))
+	w.deploy(named("A", w.patch("deploy/web", c.kind, c.old, c.oldRestore)))
+	w.deploy(named("B", w.patch("deploy/web", c.kind, c.new, "")))
+	w.destroy()
+	require.JSONEq(t, original, w.json(web, "spec"))
 }
 
 // Neither predecessor has recorded what it sets, and CDK's has no record at all.

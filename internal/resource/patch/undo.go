@@ -93,7 +93,13 @@ func (t *target) restoredAmong(ctx context.Context, e *entry, restore *document,
 			rest[i] = withoutDigests(f, restored)
 		}
 	}
-	return slices.Concat(back, rest), nil
+	// The restore patch cannot take out an item that a later patch has displaced, and would bring back.
+	displaced := filter(e.known(), func(f field) bool {
+		return isItem(f) && f.Old == nil && !entangled(f, slices.Concat(back, rest), false) && slices.ContainsFunc(later, func(l *entry) bool {
+			return slices.ContainsFunc(l.known(), func(g field) bool { return g.Old != nil && samePath(f)(g) })
+		})
+	})
+	return slices.Concat(back, rest, displaced), nil
 }
 
 // withDigests returns a patch's fields. The first release did not record what a patch left in them, so
