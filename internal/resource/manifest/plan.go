@@ -140,7 +140,8 @@ func (r *rollout) decide(ctx context.Context) (changes []resource.Change, _ erro
 		return nil, nil
 	}
 	r.orient(ctx)
-	if err := r.req.Judge(r.new.misreading, r.provenCourse()); err != nil || r.inForce {
+	proven := r.provenCourse()
+	if err := r.req.Judge(r.new.misreading, proven); err != nil || r.inForce {
 		return nil, err
 	}
 
@@ -153,7 +154,7 @@ func (r *rollout) decide(ctx context.Context) (changes []resource.Change, _ erro
 		r.warnOfControls(it)
 		var err error
 		if it.unserved != nil {
-			it.planned, err = r.takeUnserved(it, live)
+			it.planned, err = r.takeUnserved(it, live, proven)
 		} else {
 			_, it.planned, err = r.take(it, live)
 		}

@@ -20,9 +20,12 @@ import (
 // claim can the rollback to an object that has lost its own be told from an Update that lists a stranger's.
 // A manifest without a URL must work without the right to that ConfigMap.
 func (r *rollout) readJournal(ctx context.Context) {
-	silent := func(it *item) bool { return it.live != nil && !tellCourse(r.claimOn(it)) }
-	bare := len(r.new.objects) == 0 || len(r.old.objects) == 0 || !tellCourse(r.claims()...) || slices.ContainsFunc(r.all(), silent)
-	if r.journal = r.inventory; r.journal == nil && r.actor.Aim == claim.Same && bare {
+	if r.journal = r.inventory; r.journal != nil || r.actor.Aim != claim.Same {
+		return
+	}
+	existing := slices.DeleteFunc(r.all(), func(it *item) bool { return it.live == nil })
+	silent := func(it *item) bool { return !tellCourse(r.claimOn(it)) }
+	if len(r.new.objects) == 0 || len(r.old.objects) == 0 || len(existing) == 0 || slices.ContainsFunc(existing, silent) {
 		r.journal = r.findJournal(ctx)
 	}
 }

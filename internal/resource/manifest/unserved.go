@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,8 +16,8 @@ import (
 // This file deals with objects that are listed in an apiVersion which the cluster no longer serves.
 
 // takeUnserved never changes the content of an object. It only claims one, or makes one that is missing.
-func (r *rollout) takeUnserved(it *item, live *unstructured.Unstructured) (change resource.Change, err error) {
-	if r.provenCourse() == claim.Forward {
+func (r *rollout) takeUnserved(it *item, live *unstructured.Unstructured, proven claim.Course) (change resource.Change, err error) {
+	if proven == claim.Forward {
 		return change, it.unserved
 	}
 	kindIsGone := it.ref.Plural == ""
@@ -44,11 +45,10 @@ func (r *rollout) restated(ctx context.Context, it *item, listed *unstructured.U
 
 // spareIrreplaceable marks the objects that are about to be pruned, and that a rollback could not make again.
 func (r *rollout) spareIrreplaceable(ctx context.Context) error {
-	pruning := r.pruning(r.dropped)
+	pruning := r.pruning(slices.DeleteFunc(slices.Clone(r.dropped), func(it *item) bool {
+		return it.desired.GroupVersionKind() == it.ref.GroupVersionKind
+	}))
 	return parallel.All(ctx, pruning.items, func(ctx context.Context, it *item) error {
-		if it.desired.GroupVersionKind() == it.ref.GroupVersionKind {
-			return nil
-		}
 		if _, _, change := pruning.decide(it); change.Action != resource.Prune {
 			return nil
 		}
