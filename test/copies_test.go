@@ -45,8 +45,7 @@ func TestALateUpdateAfterItsRollbackChangesNothing(t *testing.T) {
 func TestWhatCDKMadeKnowsALateCopyAfterItHasBeenEmpty(t *testing.T) {
 	w := newWorld(t)
 	a := configMap("a", "1")
-	w.createLikeKubectl(w.labelled(a))
-	w.Import(w.cdkManifest(a), cdkID)
+	w.madeByCDK(a)
 	w.deploy(w.cdkManifest(a, configMap("b", "1")))
 	w.deploy(w.cdkManifest(a))
 	w.rollBack(w.cdkManifest())

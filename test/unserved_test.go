@@ -112,9 +112,7 @@ func TestARollbackIsRecognisedThoughNoObjectTookTheUpdatesClaim(t *testing.T) {
 	frozen, pruned := configMap("frozen", "x"), widget("v1", "size: 1")
 	for name, inherit := range map[string]func(*world) func(...string) cfn.Resource{
 		"from CDK's handler": func(w *world) func(...string) cfn.Resource {
-			w.createLikeKubectl(w.labelled(frozen))
-			w.createLikeKubectl(w.labelled(pruned))
-			w.Import(w.cdkManifest(frozen, pruned), cdkID)
+			w.madeByCDK(frozen, pruned)
 			return w.cdkManifest
 		},
 		"from the first release": func(w *world) func(...string) cfn.Resource {
@@ -149,9 +147,7 @@ func TestARollbackClaimsAnUnservedObjectThatCDKMade(t *testing.T) {
 	w := newWorld(t)
 	w.serveV1()
 	a, old := configMap("a", "1"), widget("v1", "size: 1")
-	w.createLikeKubectl(w.labelled(a))
-	w.createLikeKubectl(w.labelled(old))
-	w.Import(w.cdkManifest(a, old), cdkID)
+	w.madeByCDK(a, old)
 	w.stopServingV1()
 	w.refuse(w.cdkManifest(configMap("a", "2"), invalid))
 	require.Contains(t, w.get(servedWidget).GetAnnotations(), "cfnkube.io/claims")
