@@ -154,3 +154,19 @@ func TestACopyOfWhatTheFirstReleaseMadeIsLeftThoughAnotherTookItFirst(t *testing
 	w.destroy()
 	require.Equal(t, []string{"gone", "1"}, []string{w.value("a"), w.value("copied")})
 }
+
+// The copy's claim makes the Update look like the rollback of one that had failed to drop the object.
+func TestARollbackPassesAPolicyAfterAnUpdateThatListedACopyOfTheFirstReleases(t *testing.T) {
+	w := newWorld(t)
+	a, frozen := configMap("a", "1"), configMap("b", "forbidden")
+	w.deployWithFirstRelease("kubectl", w.manifest(a, frozen))
+	obj := w.copyOf(w.get(a))
+	obj.SetName("copied")
+	w.createAs("someone", obj)
+	for _, text := range forbidding("object.data.v == 'forbidden'") {
+		w.create(text)
+	}
+	w.awaitDenial("forbidden")
+	w.rollBack(w.manifest(a, frozen, configMap("copied", "2")))
+	require.NotEqual(t, "gone", w.value("copied"))
+}

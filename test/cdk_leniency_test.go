@@ -62,8 +62,9 @@ func TestAManifestThatOnlyCDKAccepted(t *testing.T) {
 		makeByCDK(odd)
 		w.create(configMap("adopted", "theirs"))
 
-		// No claim tells the first two rollbacks.
-		require.Contains(w.t, w.refuse(o.add(w, mended)), o.reason)
+		for range 2 { // the rollback of the first try must not open the way for the second
+			require.Contains(w.t, w.refuse(o.add(w, mended)), o.reason)
+		}
 		w.refuse(w.cdkManifest(configMap("a", "2"), `{apiVersion: v1, kind: ConfigMap, metadata: {}}`))
 		w.rollBack(mended)
 		require.Equal(w.t, []string{"1", "1"}, values())
@@ -123,7 +124,9 @@ func TestAChartThatOnlyCDKAccepted(t *testing.T) {
 		odd := o.add(w, w.valued(chart, "1", configMap("dropped", "1")))
 		values := func() []string { return []string{w.value("app"), w.value("dropped")} }
 		makeByCDK(odd)
-		require.Contains(w.t, w.refuse(o.add(w, w.valued(chart, "2"))), o.reason)
+		for range 2 {
+			require.Contains(w.t, w.refuse(o.add(w, w.valued(chart, "2"))), o.reason)
+		}
 		w.rollBack(w.valued(chart, "2"))
 		require.Equal(w.t, []string{"1", "1"}, values())
 		require.Contains(w.t, w.refuse(o.add(w, w.valued(chart, "3"))), o.reason)

@@ -94,11 +94,13 @@ type earlierCode struct {
 
 func (c earlierCode) ARN() string { return c.arn }
 
-// deployWithFirstRelease leaves the stack as the first release makes it, and then upgrades the function.
-func (w *world) deployWithFirstRelease(function string, r cfn.Resource) {
+// deployWithFirstRelease has the first release deploy each version of a resource in turn, and then upgrades the function.
+func (w *world) deployWithFirstRelease(function string, versions ...cfn.Resource) {
 	old := w.start(setup{function: function, firstRelease: true, env: []string{"CFNKUBE_MODE=direct"}})
 	w.Provider.Function = earlierCode{old, w.function.ARN()}
-	w.deploy(r)
+	for _, r := range versions {
+		w.deploy(r)
+	}
 	w.Provider.Function = w.function
 }
 
@@ -127,6 +129,24 @@ func TestALiveMisreadingCanBeMendedRolledBackAndDeleted(t *testing.T) {
 		require.Equal(t, m.misread, m.value(w))
 		w.destroy()
 	})
+}
+
+// The mend then looks like the rollback of an Update that changed nothing.
+func TestAMisreadingThatWasMendedByHandFirstIsRolledBackTo(t *testing.T) {
+	t.Parallel()
+	for name, mendByHand := range map[string]func(w *world){
+		"manifest": func(w *world) { w.edit(configMap("a", ""), `{data: {v: good}}`) },
+		"chart":    func(w *world) { w.helmProgram("3.19.0")("rollback", "app", "1") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, m := newWorld(t), misreadings[name]
+			good := m.with(w, "good")
+			w.deployWithFirstRelease("", good, m.with(w, m.mistake))
+			mendByHand(w)
+			w.rollBack(good)
+			require.Equal(t, m.misread, m.value(w))
+		})
+	}
 }
 
 func TestMendingAMisreadNamePrunesIt(t *testing.T) {

@@ -73,6 +73,12 @@ func (a Actor) Retraces() bool { return a.GoesBack() && a.recent.Properties != "
 // MayGoBack reports whether the event could be a rollback.
 func (a Actor) MayGoBack() bool { return a.Blind || a.Course != Forward }
 
+// Staying returns the actor as it records that the old properties remain in force.
+func (a Actor) Staying() Actor {
+	a.Properties, a.Course, a.Blind = a.OldProperties, Stay, false
+	return a
+}
+
 // Shown is the course that a thing suggests by matching the old properties, the new ones, both or neither.
 func Shown(matchesOld, matchesNew bool) Course {
 	switch {
@@ -89,7 +95,7 @@ func (c *Claim) follow(a Actor) {
 	switch {
 	case a.recent.latest(a) && a.recent.Properties == a.Properties:
 		c.Previous = a.recent.Previous
-	case a.Course == Stay:
+	case a.Course == Stay && !a.Blind: // a guess may rest on an edit by hand, and must not cost the way back
 		c.Previous = cmp.Or(a.recent.Previous, c.Previous)
 	case a.Course == Return && slices.Contains(a.recent.Failed, a.recent.last()):
 		c.Previous = "" // properties that failed were never in force, so another try goes forward

@@ -217,13 +217,15 @@ func TestDelivered(t *testing.T) {
 }
 
 func TestOrient(t *testing.T) {
-	// play runs Updates, given as old and new properties in turn. Those to "refused" write nothing.
+	// play runs Updates, given as old and new properties in turn. Those to "refused" at most record what is in force.
 	play := func(r Record, shown Course, steps ...string) (course Course) {
 		for i := 0; i < len(steps); i += 2 {
 			a := updater(string(rune('a'+i)), ourID, steps[i], steps[i+1])
 			a.Orient(func() Course { return shown }, nil, r.Claims.Of(a))
 			if course = a.Course; steps[i+1] != "refused" {
 				r.Stamp(a)
+			} else if a.Blind {
+				r.Stamp(a.Staying())
 			}
 		}
 		return course
@@ -240,7 +242,8 @@ func TestOrient(t *testing.T) {
 		"the first release's claims do not tell":    {Unknown, play(firstRelease(), Unknown, "p1", "p2")},
 		"the thing itself may":                      {Stay, play(firstRelease(), Stay, "refused", "p1")},
 		"they tell once they have been written":     {Return, play(firstRelease(), Unknown, "p1", "p2", "p2", "p1")},
-		"but not of properties that never were set": {Forward, play(firstRelease(), Stay, "refused", "p1", "p1", "refused")},
+		"even by an event that guessed wrongly":     {Return, play(firstRelease(), Stay, "p1", "p2", "p2", "p1")},
+		"but not of properties that never were set": {Forward, play(firstRelease(), Forward, "p1", "refused", "refused", "p1", "p1", "refused")},
 	} {
 		require.Equal(t, c[0], c[1], name)
 	}

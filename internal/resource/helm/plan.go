@@ -106,10 +106,10 @@ func (r *rollout) decide(rec record) (decision, error) {
 		r.actor.UndoesUnfinished()
 	}
 	if err := r.req.Judge(r.props.misreading, r.actor.Course); err != nil {
-		return decision{}, err
+		return r.refusal(rec), err
 	}
 	overtook := rec.Overtook(r.actor)
-	planned, err := r.take(&rec)
+	planned, err := r.take(&rec, r.actor)
 	if err != nil {
 		return decision{}, err
 	}
@@ -146,6 +146,15 @@ func (r *rollout) decide(rec record) (decision, error) {
 	return d, nil
 }
 
+// refusal records the properties in force if no claim does. After a rollback that had to guess, another try would pass for a return.
+func (r *rollout) refusal(rec record) decision {
+	if !r.actor.Blind {
+		return decision{}
+	}
+	_, err := r.take(&rec, r.actor.Staying())
+	return decision{stamped: rec, claimsFirst: err == nil}
+}
+
 func (d decision) keeping(answer *releasev1.Release, why string) decision {
 	d.task, d.answer = keep, answer
 	if d.planned.Action != resource.Adopt {
@@ -168,8 +177,8 @@ func (r *rollout) shownCourse() claim.Course {
 }
 
 // take stamps the record for the event, or refuses a release that the event may not have.
-func (r *rollout) take(rec *record) (resource.Change, error) {
-	mine := rec.Claims.Of(r.actor)
+func (r *rollout) take(rec *record, actor claim.Actor) (resource.Change, error) {
+	mine := rec.Claims.Of(actor)
 	if !r.exists() && !rec.Starting {
 		*rec = record{Installed: rec.Installed, Deleting: rec.Deleting, Starting: true}
 		if mine != nil { // the other claims went with the release
@@ -180,8 +189,8 @@ func (r *rollout) take(rec *record) (resource.Change, error) {
 		}
 	}
 	anotherIsInstalling := mine == nil && len(rec.Claims) > 0
-	hold, why, err := rec.Take(r.actor, claim.Bid{
-		Exists: r.exists() || anotherIsInstalling, Listed: r.actor.Established(),
+	hold, why, err := rec.Take(actor, claim.Bid{
+		Exists: r.exists() || anotherIsInstalling, Listed: actor.Established(),
 		MayAdopt: r.props.Adopt, MightHaveAdopted: r.old.Adopt || r.props.Adopt,
 	})
 	if err != nil {

@@ -73,7 +73,7 @@ func (r *rollout) orient(ctx context.Context) {
 	for _, it := range r.dropped {
 		it.onlyTried = r.actor.Retraces()
 	}
-	oldRefused := r.actor.Course == claim.Stay && r.old.misreading != nil && (r.actor.GoesBack() || !r.actor.MadeByCDK())
+	oldRefused := r.actor.GoesBack() && r.actor.Course == claim.Stay && r.old.misreading != nil
 	if r.actor.Aim == claim.Undo || r.actor.Aim == claim.Back || oldRefused {
 		// The old properties changed nothing here, so the resource still has all that the new ones list.
 		r.old.Overwrite = r.new.Overwrite

@@ -92,7 +92,7 @@ func (r *rollout) leaveTrail(ctx context.Context, refused bool) {
 	if r.needsJournal(refused) {
 		actor := r.actor
 		if refused {
-			actor.Properties, actor.Course, actor.Blind = actor.OldProperties, claim.Stay, false
+			actor = actor.Staying()
 		}
 		err = errors.Join(err, r.writeJournal(ctx, actor, refused))
 	}
@@ -116,10 +116,15 @@ func (r *rollout) needsJournal(refused bool) bool {
 	if !refused && len(r.items) == 0 {
 		return true
 	}
-	if r.actor.MadeByCDK() && r.inventory == nil {
+	switch {
+	case tellCourse(r.claims()...):
+		return false
+	case refused && r.provenCourse() == claim.Forward:
+		return true // after a rollback that had to guess, another try would pass for a return
+	case r.actor.MadeByCDK() && r.inventory == nil:
 		return false // its objects are its own without a claim
 	}
-	return !tellCourse(r.claims()...) && (slices.ContainsFunc(r.dropped, r.unclaimed) || refused && slices.ContainsFunc(r.items, r.unclaimed))
+	return slices.ContainsFunc(r.dropped, r.unclaimed) || refused && slices.ContainsFunc(r.items, r.unclaimed)
 }
 
 // leaveWitness stamps one claim where an event has written nothing, so that a late copy of it, or of the
