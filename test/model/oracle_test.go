@@ -255,9 +255,6 @@ func (o *oracle) check(e event, meddled []func(), now view) {
 	}
 	for _, th := range allThings {
 		f, was, is := o.facts(th), o.last.states[th], now.states[th]
-		if f.fate == lost && e.deletes() && e.drops(th) && e.life().madeByCDK() {
-			f.fate = either // re-created in the middle of the event
-		}
 		forced := established && o.deletesAdopted(e, th)
 		if e.writes(th) {
 			o.take(e, th, heldBefore[th])
@@ -265,6 +262,9 @@ func (o *oracle) check(e event, meddled []func(), now view) {
 			o.letGo(e, th, forced, claimed[th])
 		} else if slices.Contains(o.last.installedWith(th), e.next.target()) {
 			o.round.relieved[th] = true // by a release that was left installed, and that this event has adopted
+		}
+		if f.fate == lost && e.deletes() && e.drops(th) && e.life().madeByCDK() {
+			f.fate = either // re-created in the middle of the event
 		}
 		if was.uid != "" && was.uid != is.uid {
 			o.checkDeletion(e, th, heldBefore[th], forced, now)
