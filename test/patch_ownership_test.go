@@ -42,6 +42,9 @@ func (w *world) replay(steps []cfn.Step, state func() any) {
 	for i, step := range slices.Clone(steps) {
 		again := w.send(step.Event)
 		require.Equal(w.t, step.Answer.Status, again.Status, "event %d: %s", i, again.Reason)
+		if again.OK() {
+			require.Equal(w.t, step.Answer.PhysicalResourceID, again.PhysicalResourceID, "event %d", i)
+		}
 		require.Equal(w.t, before, state(), "event %d", i)
 	}
 }
@@ -141,6 +144,12 @@ func TestLateCopiesOfAPatchChangeNothing(t *testing.T) {
 			w.refuse(with(w.setting("a", "1"), "PatchType", "unknown"))
 			w.deploy(with(w.setting("a", "1"), "ResourceName", "configmap/a"))
 			w.deploy(named("B", w.setting("a", "2")))
+		},
+		"a move, and a rename there and back": func(w *world) {
+			w.deploy(w.setting("b", "2"))
+			w.deploy(named("B", w.setting("b", "3")))
+			w.deploy(w.setting("b", "4"))
+			w.Steps = w.Steps[1:] // the Create names only a target that keeps no trace
 		},
 		"a failed move, and then one that succeeds": func(w *world) {
 			stop := w.refuseWrites("b")

@@ -35,6 +35,8 @@ type Actor struct {
 	deleting, sweeps bool
 	// departed says that an earlier delivery of a move has left the old target, where anything may be by now.
 	departed bool
+	// revives is the id of an earlier life that a move takes up again.
+	revives string
 	// afterUpdates says that the event is CloudFormation's own Delete, which comes after all the Updates of a rollback.
 	afterUpdates bool
 	// recent is the resource's freshest claim, which hands its memory on to all that the event writes.

@@ -44,11 +44,19 @@ func (a *Actor) AimAt(target string, before Before, mine *Claim) {
 		a.Aim = Same
 	case named != "" && named == target, named == "" && mine != nil && mine.ID == a.PhysicalResourceID:
 		a.Aim = Back
-	case mine != nil:
-		a.Aim, a.ID = Move, mine.ID // what an earlier life of the resource holds there keeps that life's id
-		a.departed = slices.Contains(mine.Requests, a.request())
 	default:
-		a.Aim, a.ID = Move, NewID(a.Event, target)
+		a.moveTo(target, mine)
+	}
+}
+
+// moveTo lets what an earlier life of the resource holds at the target keep that life's id. A late copy may find a later life there.
+func (a *Actor) moveTo(target string, mine *Claim) {
+	if a.Aim, a.ID = Move, NewID(a.Event, target); mine == nil {
+		return
+	}
+	a.departed = slices.Contains(mine.Requests, a.request())
+	if delivery, _ := a.Delivered(mine); mine.ID != a.ID && (delivery != Late || mine.Revived == a.request()) {
+		a.ID, a.revives = mine.ID, mine.ID
 	}
 }
 

@@ -24,6 +24,8 @@ type Claim struct {
 	Invocation string `json:"invocation,omitempty"`
 	// Prior is the id that the claim had before a Create of the same resource took it over.
 	Prior string `json:"prior,omitempty"`
+	// Revived is a digest of the request whose move took up this id again, and so issued none.
+	Revived string `json:"revived,omitempty"`
 	// Replaced is a digest of the properties in force before the latest event deleted and remade the thing.
 	Replaced string `json:"replaced,omitempty"`
 	// Properties is a digest of the properties last written, and Previous of those in force before.
@@ -98,6 +100,9 @@ func (cs *Claims) Stamp(a Actor) {
 	if !c.latest(a) {
 		c.Replaced, c.Gain, c.Issued = "", nil, max(c.Issued, a.Issued.Unix())
 		c.Serial++
+	}
+	if a.revives != "" && a.revives == a.ID {
+		c.Revived = a.request()
 	}
 	c.Stack, c.ID, c.Place = a.StackID, a.ID, a.Place
 	c.inherit(a)

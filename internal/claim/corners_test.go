@@ -152,6 +152,23 @@ func TestALateRollbackOfAMoveIsNoNewMove(t *testing.T) {
 	require.Nil(t, r.Served(updater("another", cdkID, "elsewhere", "p1"), "prod"))
 }
 
+func TestALateCopyOfAMoveGetsTheIDOfItsFirstDelivery(t *testing.T) {
+	aimed := func(r Record) Actor {
+		move := updater("move", "cfnkube:elsewhere:0", "p1", "p2")
+		move.AimAt("prod", Before{Sound: true}, r.Claims.Of(move))
+		return move
+	}
+	t.Run("under a later life", func(t *testing.T) {
+		move := aimed(Record{})
+		require.Equal(t, move.ID, aimed(stamped(false, move, creator())).ID)
+	})
+	t.Run("that took up an earlier life", func(t *testing.T) {
+		move := aimed(stamped(false, creator()))
+		again := aimed(stamped(false, creator(), move, updater("next", ourID, "p2", "p3")))
+		require.Equal(t, []string{ourID, ourID}, []string{move.ID, again.ID})
+	})
+}
+
 func TestWhatTheRollbackOfUnreadablePropertiesFindsUnclaimedIsAdopted(t *testing.T) {
 	r, undo := Record{}, updater("u", ourID, "garbled", "p1")
 	undo.Aim = Undo
