@@ -101,6 +101,23 @@ func TestTheRollbackOfAnUpdateThatNeverReachedACopyLeavesIt(t *testing.T) {
 	})
 }
 
+func TestTheRollbackOfAFirstUpdateThatWroteNothingLeavesACopy(t *testing.T) {
+	t.Parallel()
+	for _, listedAs := range []string{"given", "ours"} {
+		t.Run(listedAs, func(t *testing.T) {
+			w := newWorld(t)
+			before, after := w.manifest(given), w.manifest(given, configMap("z", listedAs))
+			w.deployWithFirstRelease("kubectl", before)
+			twin := w.copyOf(w.get(given))
+			twin.SetName("z")
+			w.createAs("someone", twin)
+			require.True(t, w.send(w.updateEvent(after, before, w.Answer("App").PhysicalResourceID)).OK())
+			w.destroy()
+			require.Equal(t, []string{"gone", "given"}, []string{w.value("x"), w.value("z")})
+		})
+	}
+}
+
 func TestARollbackKeepsWhatTheFirstReleaseMadeAsItsOwn(t *testing.T) {
 	t.Parallel()
 	for name, mistake := range map[string]string{"refused": widget("v1", ""), "failed halfway": invalid} {

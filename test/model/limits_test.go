@@ -99,6 +99,14 @@ var (
 		"someone copies a thing that has a claim of the first release, and another resource takes the copy",
 		"That claim records no place, so it passes for a holder. The copy is left, with the taker's content.",
 	}
+	droppedWithoutTrace = limit{
+		"the first Update since the first release drops an object, and ends before it has written to it",
+		"That release's claim records no place, so the rollback looks like an Update that lists a copy. The object counts as adopted, and is left.",
+	}
+	restoredWithoutPlace = limit{
+		"someone restores an object with a claim of the first release and no field managers, and the next Update drops it",
+		"That looks like the rollback of an Update that listed a copy and wrote nothing. The object is left.",
+	}
 	mixedWishes = limit{
 		"of two holders, one says to keep a thing or to delete it though adopted, and the other does not",
 		"The templates disagree, and either outcome follows one of them.",

@@ -156,7 +156,7 @@ func (h *history) restoreInPlace(th thing, _ string) (func(), error) {
 	if err == nil {
 		_, err = h.restore(c, obj)
 	}
-	return func() {}, err
+	return func() { h.facts(th).restored = true }, err
 }
 
 // copyAway copies the object to a name that a template may list later.

@@ -74,6 +74,8 @@ type facts struct {
 	copiedFrom map[string]bool
 	// early says that the first release has claimed it, or the thing of which it is a copy.
 	early bool
+	// restored says that someone has made it again from a backup.
+	restored bool
 	// leftRenamed says that a release let go of it as another resource took that release over.
 	leftRenamed bool
 	// missed says that it was deleted behind the back of a resource that still lists it.
@@ -131,11 +133,14 @@ type oracle struct {
 	completed map[string]bool
 	// deployed has the value with which each release last wrote an object.
 	deployed map[listing]string
+	// unplaced lives have had no successful Update since the first release served them.
+	unplaced map[life]bool
 }
 
 func newOracle(t *transcript) *oracle {
 	return &oracle{
 		transcript: t, holds: map[life]map[thing]bool{}, known: map[thing]*facts{}, completed: map[string]bool{}, deployed: map[listing]string{},
+		unplaced: map[life]bool{},
 	}
 }
 
@@ -253,6 +258,7 @@ func (o *oracle) check(e event, meddled []func(), now view) {
 	for _, learn := range meddled {
 		learn()
 	}
+	o.doubtUnplaced(e, claimed, now)
 	for _, th := range allThings {
 		f, was, is := o.facts(th), o.last.states[th], now.states[th]
 		forced := established && o.deletesAdopted(e, th)
@@ -288,6 +294,23 @@ func (o *oracle) check(e event, meddled []func(), now view) {
 		}
 	}
 	o.last = now
+}
+
+// doubtUnplaced takes from claimed what a manifest drops and cannot tell from a copy.
+func (o *oracle) doubtUnplaced(e event, claimed map[thing]bool, now view) {
+	if e.updates() && e.old.kind == manifest && !e.early && o.unplaced[life{e.next.name, e.Event.PhysicalResourceID}] {
+		for _, th := range where(e.old.things(), e.drops) {
+			if o.facts(th).restored {
+				o.blur(th, restoredWithoutPlace)
+				delete(claimed, th)
+			} else if e.cutShort && o.last.records[th] == now.records[th] {
+				o.blur(th, droppedWithoutTrace)
+			}
+		}
+	}
+	if e.Answer.OK() && (e.early || !e.rollsBack()) {
+		o.unplaced[e.life()] = e.early
+	}
 }
 
 func (o *oracle) isLeftInstalled(release thing) bool {

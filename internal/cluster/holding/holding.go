@@ -5,10 +5,12 @@ package holding
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,6 +25,9 @@ const (
 	releaseName      = "meta.helm.sh/release-name"
 	releaseNamespace = "meta.helm.sh/release-namespace"
 )
+
+// fieldManager is the name under which manifests are written.
+const fieldManager = "cfnkube"
 
 // Object is one object, as one holder deals with it.
 type Object struct {
@@ -77,13 +82,21 @@ func (o Object) Record(live *unstructured.Unstructured) (claim.Record, error) {
 	return record, nil
 }
 
+// MayBeCopy reports whether the holder's claim on live records no place, and someone else has brought it there.
+func (o Object) MayBeCopy(live *unstructured.Unstructured) bool {
+	record, _ := claim.Parse(Stored(live))
+	mine := record.Claims.Of(o.Actor)
+	ours := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager }
+	return mine != nil && mine.Place == "" && !slices.ContainsFunc(live.GetManagedFields(), ours)
+}
+
 // onlyOffered reports whether a manifest lists Helm's annotations itself, and Helm has never written the object.
 func onlyOffered(live *unstructured.Unstructured) (offered bool) {
 	for _, e := range live.GetManagedFields() {
 		if e.Manager == "helm" {
 			return false
 		}
-		offered = offered || e.Manager == "cfnkube" && e.FieldsV1 != nil && strings.Contains(e.FieldsV1.GetRawString(), "f:"+releaseName)
+		offered = offered || e.Manager == fieldManager && e.FieldsV1 != nil && strings.Contains(e.FieldsV1.GetRawString(), "f:"+releaseName)
 	}
 	return offered
 }

@@ -71,7 +71,8 @@ func (r *rollout) orient(ctx context.Context) {
 	r.actor.Orient(r.shownCourse, r.claims()...)
 	r.actor.Abandon(r.departure.traces()...)
 	for _, it := range r.dropped {
-		it.onlyTried = r.actor.Retraces()
+		// An Update that wrote nothing leaves no sign that it is being undone.
+		it.onlyTried = r.actor.Retraces() || r.actor.MayGoBack() && r.hold(it).MayBeCopy(it.live)
 	}
 	oldRefused := r.actor.GoesBack() && r.actor.Course == claim.Stay && r.old.misreading != nil
 	if r.actor.Aim == claim.Undo || r.actor.Aim == claim.Back || oldRefused {

@@ -75,7 +75,7 @@ func (r *rollout) withoutSecrets(obj *unstructured.Unstructured) *unstructured.U
 // wasWritten reports whether an object shows that the old properties were applied. That it exists does not: they may
 // have failed to adopt it.
 func (r *rollout) wasWritten(it *item) bool {
-	return r.storedClaim(it) != nil || r.old.labelled(it.live)
+	return r.storedClaim(it) != nil && !r.hold(it).MayBeCopy(it.live) || r.old.labelled(it.live)
 }
 
 // asWritten returns an object as CDK's handler last applied it, without defaults and later edits, or else as it is.

@@ -28,7 +28,7 @@ type item struct {
 	// listedBefore says that the old properties have it too, and before is how, if they are at hand.
 	listedBefore bool
 	before       *unstructured.Unstructured
-	// onlyTried says that only the properties being undone list it, so it is the resource's only if they wrote it.
+	// onlyTried says that the properties which list it may be being undone, so it is the resource's only if they wrote it.
 	onlyTried bool
 	planned   resource.Change
 	// redefined says of a CRD that this event changed its spec.
