@@ -194,6 +194,22 @@ func TestHelmAdoption(t *testing.T) {
 		w.destroy()
 		require.Equal(t, "gone", w.value("app"))
 	})
+	t.Run("but not one that it failed to move to, after its own was uninstalled", func(t *testing.T) {
+		w, r := theirs(t)
+		r = asCDKChart(r)
+		w.Import(with(r, "Release", "other"), cdkID)
+		w.refuse(w.valued(r, "2", invalid))
+		require.Equal(t, cdkID, w.Answer("App").PhysicalResourceID)
+		w.destroy()
+		require.NotEqual(t, "gone", w.value("app"))
+	})
+	t.Run("and may move though its namespace has gone", func(t *testing.T) {
+		w := newWorld(t)
+		r := asCDKChart(w.valued(w.small(), "ours"))
+		w.Import(with(r, "Namespace", w.name+"-gone"), cdkID)
+		w.deploy(r)
+		require.Equal(t, "ours", w.value("app"))
+	})
 	t.Run("and goes without ever being updated", func(t *testing.T) {
 		w, r := theirs(t)
 		w.Import(with(asCDKChart(r), "ChartAssetURL", "s3://sandbox/long-gone.zip"), cdkID)

@@ -111,6 +111,47 @@ func TestFailedMoveOfWhatCDKMade(t *testing.T) {
 	}
 }
 
+// The old cluster must recall the id, or the rollback is another move, whose Delete takes all that is listed for CDK's.
+func TestFailedMoveOfWhatCDKMadeWhenNoObjectKeepsItsClaim(t *testing.T) {
+	a, strangers := configMap("a", "1"), configMap("strangers", "1")
+	for name, start := range map[string]func(*world){
+		"empty":    func(w *world) { w.madeByCDK() },
+		"missing":  func(w *world) { w.Import(w.cdkManifest(a), cdkID) },
+		"replaced": func(w *world) { w.madeByCDK(a); w.beforeRollback(func() { w.remove(a) }) },
+	} {
+		for how, objects := range map[string][]string{"refused": {strangers, widget("v1", "")}, "half-written": {configMap("b", "1"), invalid}} {
+			t.Run(name+", "+how, func(t *testing.T) {
+				w := newWorld(t)
+				there := w.elsewhere()
+				there.create(strangers)
+				start(w)
+				w.refuse(with(w.cdkManifest(objects...), "ClusterName", "second"))
+				require.Equal(t, cdkID, w.Answer("App").PhysicalResourceID)
+				w.replay(w.Steps, func() any { return there.value("b") })
+				w.destroy()
+				require.Equal(t, []string{"1", "gone", "gone"}, []string{there.value("strangers"), there.value("b"), w.value("a")})
+				require.Zero(t, w.inventories())
+			})
+		}
+	}
+}
+
+func TestARollbackOfWhatCDKMadeThatFirstCannotReadItsClusterDeletesNoStranger(t *testing.T) {
+	w := newWorld(t)
+	there, a := w.elsewhere(), configMap("a", "1")
+	there.create(configMap("a", "theirs"))
+	w.madeByCDK(a)
+	before, after := w.cdkManifest(a), with(w.cdkManifest(a, widget("v1", "")), "ClusterName", "second")
+	require.False(t, w.send(w.updateEvent(before, after, cdkID)).OK())
+	require.False(t, w.send(w.updateEvent(after, with(before, "RoleArn", w.role()), cdkID)).OK())
+	require.Equal(t, cdkID, w.send(w.updateEvent(after, before, cdkID)).PhysicalResourceID)
+	require.Equal(t, []string{"1", "theirs"}, []string{w.value("a"), there.value("a")})
+
+	w.deploy(with(before, "ClusterName", "second"))
+	w.destroy()
+	require.Equal(t, []string{"gone", "1"}, []string{w.value("a"), there.value("a")})
+}
+
 func TestMoveOfWhatCDKMade(t *testing.T) {
 	w := newWorld(t)
 	there := w.elsewhere()

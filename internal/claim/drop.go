@@ -47,6 +47,8 @@ func (r *Record) Drop(a Actor, terms Terms) (verdict Verdict, why string) {
 		if was = *mine; !r.Claims.Withdraw(a) {
 			return Leave, "another event of this resource has claimed it"
 		}
+		// A move writes under a new id. This claim is of a rollback that could not read its target, and passed for a move.
+		r.Adopted = r.Adopted || a.sweeps && was.ID == a.PhysicalResourceID
 	case r.copiedFrom(a) && r.marked != "" && r.marked == a.release:
 		r.Adopted = r.Adopted || len(r.Claims) == 0 // only the annotations go, which would pass for a hold
 	case !r.ownsUnclaimed(a, terms):

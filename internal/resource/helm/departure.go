@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
 	"github.com/cfnkube/cfnkube/internal/resource"
@@ -30,7 +32,8 @@ func (r *rollout) readDeparture(ctx context.Context) {
 	}
 }
 
-// depart notes a move on the release that it leaves behind. A CDK-made resource may not go without claiming that.
+// depart notes a move on the release that it leaves behind. A CDK-made resource may not go without claiming that,
+// even if it has been uninstalled.
 func (r *rollout) depart(ctx context.Context) error {
 	departing, mustClaim := r.actor.Departing()
 	if delivery, _ := r.actor.Delivered(r.left); r.actor.Aim != claim.Move || delivery == claim.Late || r.left == nil && !mustClaim {
@@ -42,7 +45,7 @@ func (r *rollout) depart(ctx context.Context) error {
 	if departing = departing.At(r.old.target()); err == nil {
 		err = untilSettled(ctx, func(bool) error {
 			rec, err := old.readRecord(ctx)
-			if err != nil || !old.exists() {
+			if err != nil || !old.exists() && !mustClaim {
 				return err
 			}
 			rec.Localize(departing, true)
@@ -55,7 +58,8 @@ func (r *rollout) depart(ctx context.Context) error {
 			return old.save(ctx, rec)
 		})
 	}
-	if err != nil && mustClaim && !errors.Is(err, signin.ErrClusterGone) {
+	gone := errors.Is(err, signin.ErrClusterGone) || apierrors.IsNotFound(err) // the cluster or the namespace
+	if err != nil && mustClaim && !gone {
 		return fmt.Errorf("recording the physical id on %s before leaving it: %w", r.old.target(), err)
 	}
 	return nil

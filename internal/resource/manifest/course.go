@@ -15,7 +15,7 @@ import (
 // This file tells from the claims what kind of event this is: a move, a copy, a rollback or none of them.
 
 // aim settles the physical id.
-func (r *rollout) aim() {
+func (r *rollout) aim(ctx context.Context, reached bool) {
 	var oldErr error
 	if r.req.RequestType == cfnresponse.Update {
 		r.old, oldErr = decode(r.req.Old)
@@ -26,6 +26,10 @@ func (r *rollout) aim() {
 		for _, it := range r.items {
 			record, _ := claim.Parse(holding.Stored(it.live))
 			mine = cmp.Or(record.Served(r.actor, r.new.Cluster), mine)
+		}
+		if reached && r.old.Cluster != "" {
+			r.readCDKJournal(ctx)
+			mine = cmp.Or(mine, r.journalClaim())
 		}
 	}
 	r.actor.AimAt(r.new.Cluster, before, mine)

@@ -47,7 +47,8 @@ func (h handler) planDelete(ctx context.Context, req resource.Request, actor cla
 		}
 	}}
 	var journal *inventory
-	if inv == nil && actor.ID != "" && !tellCourse(s.claimsOn(items, nil)...) {
+	afterCDKsMove := actor.MadeByCDK() || req.RequestType == cfnresponse.Update
+	if inv == nil && (afterCDKsMove || actor.ID != "" && !tellCourse(s.claimsOn(items, nil)...)) {
 		journal = s.findJournal(ctx)
 	}
 	return resource.Plan{Changes: r.changes(), Err: readErr, CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ type departure struct {
 	site
 	items     []*item
 	inventory *inventory
+	// journal takes the claim of a CDK-made resource too, whose objects may be missing or lose theirs.
+	journal *inventory
 	// mustClaim says that the move may not go on without a claim there. Otherwise the old cluster may be out of reach.
 	mustClaim bool
 	err       error
@@ -34,12 +37,15 @@ func (r *rollout) readDeparture(ctx context.Context) (d departure) {
 	ctx, cancel := resource.Glance(ctx, !d.mustClaim)
 	defer cancel()
 	d.items, d.inventory, d.err = d.find(ctx, r.old)
+	if d.mustClaim && d.err == nil && d.inventory == nil {
+		d.journal = d.findJournal(ctx)
+	}
 	return d
 }
 
 // traces are what the old cluster recalls of the resource's events, even after its Delete.
 func (d departure) traces() []*claim.Claim {
-	traces := d.claimsOn(nil, d.inventory)
+	traces := d.claimsOn(nil, cmp.Or(d.inventory, d.journal))
 	for _, it := range d.items {
 		record, _ := d.hold(it).Record(it.live)
 		traces = append(traces, record.Trace(d.actor))
@@ -60,6 +66,12 @@ func (d departure) record(ctx context.Context) error {
 	mine := d.claimsOn(d.items, d.inventory)
 	if i := slices.IndexFunc(mine[:len(d.items)], func(c *claim.Claim) bool { return c != nil }); i >= 0 && err == nil {
 		err = d.editRecord(ctx, d.items[i], func(record *claim.Record, a claim.Actor) { record.Claims.Of(a).Depart(a, mine...) })
+	}
+	if d.journal != nil {
+		actor := d.actor.At(d.cluster)
+		d.journal.stamp(actor, false)
+		d.journal.Claims.Of(actor).Depart(actor, append(mine, d.journal.Claims.Of(actor))...)
+		d.saveJournal(ctx, d.journal)
 	}
 	if err != nil && d.mustClaim && !errors.Is(err, signin.ErrClusterGone) {
 		return fmt.Errorf("recording the physical id in cluster %q before leaving it: %w", d.cluster, err)

@@ -51,7 +51,7 @@ type rollout struct {
 func (r *rollout) plan(ctx context.Context) (plan resource.Plan) {
 	r.start, r.resumed = time.Now(), r.req.Resume(&r.earlier)
 	err := r.readNew(ctx)
-	r.aim()                           // even a move that has failed already is followed by a rollback that must be recognised
+	r.aim(ctx, err == nil)            // even a move that has failed already is followed by a rollback that must be recognised
 	err = cmp.Or(err, r.readOld(ctx)) // and a refused Update may have to leave a trail for it
 	r.readJournal(ctx)
 	r.departure = r.readDeparture(ctx)

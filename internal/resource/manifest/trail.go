@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,13 +21,23 @@ import (
 // claim can the rollback to an object that has lost its own be told from an Update that lists a stranger's.
 // A manifest without a URL must work without the right to that ConfigMap.
 func (r *rollout) readJournal(ctx context.Context) {
-	if r.journal = r.inventory; r.journal != nil || r.actor.Aim != claim.Same {
+	if r.journal = cmp.Or(r.inventory, r.journal); r.journal != nil || r.actor.Aim != claim.Same {
 		return
 	}
 	existing := slices.DeleteFunc(r.all(), func(it *item) bool { return it.live == nil })
 	silent := func(it *item) bool { return !tellCourse(r.claimOn(it)) }
 	if len(r.new.objects) == 0 || len(r.old.objects) == 0 || len(existing) == 0 || slices.ContainsFunc(existing, silent) {
 		r.journal = r.findJournal(ctx)
+	}
+}
+
+// readCDKJournal looks for the id that a CDK-made resource recorded before it moved away from this cluster.
+func (r *rollout) readCDKJournal(ctx context.Context) {
+	if r.journal = r.inventory; r.journal == nil {
+		r.journal = r.findJournal(ctx)
+	}
+	if c := r.journalClaim(); c == nil || claim.TargetOf(c.ID) != "" {
+		r.journal = nil
 	}
 }
 
@@ -94,7 +105,7 @@ func (r *rollout) leaveTrail(ctx context.Context, refused bool) {
 		if refused {
 			actor = actor.Staying()
 		}
-		err = errors.Join(err, r.writeJournal(ctx, actor, refused))
+		r.writeJournal(ctx, actor, refused)
 	}
 	if err != nil {
 		r.req.Warn(start, noTrail, "error", err.Error())
@@ -103,9 +114,16 @@ func (r *rollout) leaveTrail(ctx context.Context, refused bool) {
 
 const noTrail = "could not record what a rollback may need to know"
 
-func (r *rollout) writeJournal(ctx context.Context, actor claim.Actor, failed bool) error {
+func (r *rollout) writeJournal(ctx context.Context, actor claim.Actor, failed bool) {
 	r.journal.stamp(actor.At(r.cluster), failed)
-	return r.ifAllowed(func(client *kube.Client) error { return r.journal.save(ctx, client, r.req) })
+	r.saveJournal(ctx, r.journal)
+}
+
+func (s site) saveJournal(ctx context.Context, journal *inventory) {
+	start := time.Now()
+	if err := s.ifAllowed(func(client *kube.Client) error { return journal.save(ctx, client, s.req) }); err != nil {
+		s.req.Warn(start, noTrail, "error", err.Error())
+	}
 }
 
 func (r *rollout) needsJournal(refused bool) bool {
@@ -150,19 +168,20 @@ func (r *rollout) leaveWitness(ctx context.Context) error {
 	}
 	// No object takes a claim, and a rollback could not tell what is about to be pruned from what is new.
 	if r.journal != nil && r.inventory == nil && len(r.items) > 0 && !r.actor.GoesBack() && (len(r.dropped) > 0 || r.journal.live != nil) {
-		start := time.Now()
-		if err := r.writeJournal(ctx, r.actor, false); err != nil {
-			r.req.Warn(start, noTrail, "error", err.Error())
-		}
+		r.writeJournal(ctx, r.actor, false)
 		r.keepsJournal = true
 	}
 	return nil
 }
 
-// closeJournal removes the journal once an object carries the claim again.
+// closeJournal removes the journal once an object carries the claim again. An empty manifest that comes back records that in it.
 func (r *rollout) closeJournal(ctx context.Context) error {
-	if r.inventory == nil && r.journal != nil && len(r.items) > 0 && !r.keepsJournal {
+	switch {
+	case r.inventory != nil || r.journal == nil || r.keepsJournal:
+	case len(r.items) > 0:
 		r.discardJournal(ctx, r.journal)
+	case r.actor.ChangesTarget():
+		r.writeJournal(ctx, r.actor, false)
 	}
 	return nil
 }
