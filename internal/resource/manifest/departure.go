@@ -37,7 +37,7 @@ func (r *rollout) readDeparture(ctx context.Context) (d departure) {
 	ctx, cancel := resource.Glance(ctx, !d.mustClaim)
 	defer cancel()
 	d.items, d.inventory, d.err = d.find(ctx, r.old)
-	if d.mustClaim && d.err == nil && d.inventory == nil {
+	if r.actor.Aim == claim.Move && departing.MadeByCDK() && d.err == nil && d.inventory == nil {
 		d.journal = d.findJournal(ctx)
 	}
 	return d
@@ -67,7 +67,7 @@ func (d departure) record(ctx context.Context) error {
 	if i := slices.IndexFunc(mine[:len(d.items)], func(c *claim.Claim) bool { return c != nil }); i >= 0 && err == nil {
 		err = d.editRecord(ctx, d.items[i], func(record *claim.Record, a claim.Actor) { record.Claims.Of(a).Depart(a, mine...) })
 	}
-	if d.journal != nil {
+	if d.journal != nil && d.mustClaim {
 		actor := d.actor.At(d.cluster)
 		d.journal.stamp(actor, false)
 		d.journal.Claims.Of(actor).Depart(actor, append(mine, d.journal.Claims.Of(actor))...)
@@ -75,6 +75,16 @@ func (d departure) record(ctx context.Context) error {
 	}
 	if err != nil && d.mustClaim && !errors.Is(err, signin.ErrClusterGone) {
 		return fmt.Errorf("recording the physical id in cluster %q before leaving it: %w", d.cluster, err)
+	}
+	return nil
+}
+
+// closeDeparture ends a move that has succeeded, which is undone by a Delete alone. An empty manifest keeps its journal anyway.
+func (r *rollout) closeDeparture(ctx context.Context) error {
+	if d := r.departure; d.journal != nil && len(r.old.objects) > 0 {
+		ctx, cancel := resource.Glance(ctx, true)
+		defer cancel()
+		d.discardJournal(ctx, d.journal)
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func (r *rollout) carryOut(ctx context.Context, refusal error) (cfnresponse.Resu
 
 // write applies the new objects, and only then lets go of the old.
 func (r *rollout) write(ctx context.Context) error {
-	steps := []func(context.Context) error{r.awaitReady, r.prune, r.settle, r.settleInventory, r.closeJournal}
+	steps := []func(context.Context) error{r.awaitReady, r.prune, r.settle, r.settleInventory, r.closeJournal, r.closeDeparture}
 	if r.inForce {
 		steps = nil
 	} else if !r.resumed {
