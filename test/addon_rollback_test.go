@@ -297,6 +297,26 @@ func TestALateCopyOfAnAddonsUpdateThatWasKilledBeforeItBeganFails(t *testing.T) 
 	require.Equal(t, "1", s.state(0))
 }
 
+func TestALateCopyOfAnAddonsMoveThatWasKilledMakesNothing(t *testing.T) {
+	w := addonWorld(t, setup{framework: true})
+	before, after := w.addon("coredns"), w.addon(ebsDriver)
+	w.deploy(before)
+	id, dying := w.Answer("App").PhysicalResourceID, w.function
+	move := w.updateEvent(before, after, id)
+	w.onAddon(func(localaws.AddonRequest) localaws.Outcome {
+		dying.Close()
+		return localaws.Outcome{}
+	})
+	answer, err := w.Provider.Send(t.Context(), move)
+	require.False(t, err == nil && answer.OK(), "the function survived")
+	require.NotZero(t, w.liveAddon(ebsDriver))
+	w.function = w.start(setup{function: "addon"})
+	w.Provider.Function = w.function
+	require.True(t, w.send(w.updateEvent(after, before, id)).OK())
+	require.Contains(t, w.send(move).Reason, "failed before")
+	require.Zero(t, w.liveAddon(ebsDriver))
+}
+
 func TestAnAddonRecallsAResourcesRequestsThoughItsNextClaimIsNeverWritten(t *testing.T) {
 	w := addonWorld(t)
 	first, second := named("A", w.addon("coredns")), named("B", w.addon("coredns", "Adopt", true))

@@ -2,6 +2,7 @@ package addon
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -57,6 +58,21 @@ func (o *operation) witness(ctx context.Context, failed bool) {
 			}
 		})
 	}
+}
+
+// recallAbandoned witnesses a move that was killed before it could, since its only trace is about to be cleared away.
+func (o *operation) recallAbandoned(ctx context.Context) {
+	away := o.formerLedger
+	if away == nil || away.mine() == nil || away.current.properties != o.former.digest {
+		return
+	}
+	requests := away.mine().Requests
+	move := requests[max(0, len(requests)-1):]
+	o.amend(ctx, func(l *ledger) {
+		if l.delivery == claim.First && l.mine() != nil && !slices.ContainsFunc(move, l.recalls) {
+			l.passed.Requests, l.passed.Failed = append(l.passed.Requests, move...), append(l.passed.Failed, move...)
+		}
+	})
 }
 
 // amend changes the resource's own tag, if it can.

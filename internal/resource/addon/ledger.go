@@ -212,6 +212,11 @@ func (l *ledger) passBy(failed bool) {
 	}
 }
 
+// recalls reports whether the actor's claim, which must exist, has the digest of a request.
+func (l *ledger) recalls(request string) bool {
+	return slices.Contains(l.mine().Requests, request) || slices.Contains(l.passed.Requests, request)
+}
+
 // failEarlier records that the request before the actor's has failed.
 func (l *ledger) failEarlier() {
 	if c := l.mine(); len(c.Requests) > 1 {

@@ -94,6 +94,7 @@ func (o *operation) carryOut(ctx context.Context, perform performer, planned ste
 	defer cancel()
 	if o.clearing != nil {
 		o.state.Cleared = true
+		o.recallAbandoned(bounded)
 		o.req.ClearAbandoned(bounded, o.former.id(), o.clearing)
 		planned, err = step{}, nil // that may have taken minutes, so the event decides again
 	}
