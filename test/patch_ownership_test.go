@@ -145,6 +145,12 @@ func TestLateCopiesOfAPatchChangeNothing(t *testing.T) {
 			w.deploy(with(w.setting("a", "1"), "ResourceName", "configmap/a"))
 			w.deploy(named("B", w.setting("a", "2")))
 		},
+		"Updates that write nothing, a rename, and its reversal rolled back": func(w *world) {
+			w.refuse(with(w.setting("a", "1"), "PatchType", "unknown"))
+			w.deploy(with(w.setting("a", "1"), "ResourceName", "configmap/a"))
+			w.deploy(named("B", w.setting("a", "2")))
+			w.rollBack(w.setting("a", "3"))
+		},
 		"a move, and a rename there and back": func(w *world) {
 			w.deploy(w.setting("b", "2"))
 			w.deploy(named("B", w.setting("b", "3")))

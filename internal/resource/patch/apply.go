@@ -31,9 +31,10 @@ func (u *update) decide(ctx context.Context) (step, error) {
 	held, mine := r.heldBy(u.actor)
 	inForce := held != nil && held.Digest == u.new.digest() && (held.Remembers || u.new.restore != nil)
 	unedited := u.actor.Established() && u.had.digest() == u.new.digest() && (u.new.restore != nil || u.had.restore == nil)
+	idle := unedited && u.actor.Aim != claim.Back
 	// The old target hears of a move only once that is over.
 	moved, _ := u.actor.Delivered(u.formerTrace)
-	u.late = delivery == claim.Late || r.ended(u.actor) || moved == claim.Repeat && u.actor.Aim == claim.Move
+	u.late = delivery == claim.Late || r.ended(u.actor, idle) || moved == claim.Repeat && u.actor.Aim == claim.Move
 	switch {
 	case failed:
 		here, _ := u.actor.Delivered(mine)
@@ -42,7 +43,7 @@ func (u *update) decide(ctx context.Context) (step, error) {
 	case u.late, delivery == claim.Repeat && inForce:
 		u.wrote = true
 		return u.step(resource.Unchanged, "ignored a copy of an event", "this event has been here before"), nil
-	case held != nil && unedited && u.actor.Aim != claim.Back:
+	case held != nil && idle:
 		// Nothing to do, so a late copy has nothing to do either, and needs no note.
 		return u.step(resource.Unchanged, "", "the old and the new properties have the same patch"), nil
 	case inForce, held != nil && unedited:

@@ -29,9 +29,10 @@ func (r *record) leaveNote(actor claim.Actor, was *claim.Claim) *claim.Claim {
 }
 
 // ended reports whether this life of the resource has had its Delete. That gives away even an Update that left no trace.
-func (r *record) ended(actor claim.Actor) bool {
+// A later life's note replaces this one's. Since an old backup may bring an earlier life's, that counts only for an idle Update.
+func (r *record) ended(actor claim.Actor, idle bool) bool {
 	note := r.Released.Of(actor)
-	return note != nil && actor.Established() && note.ID == actor.ID
+	return note != nil && actor.Established() && (note.ID == actor.ID || idle && note.ID != "")
 }
 
 func (r *record) dropNote(actor claim.Actor) {
