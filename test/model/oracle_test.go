@@ -500,7 +500,8 @@ func (o *oracle) settle(inForce template, rolledBack bool, stackID string) {
 func (o *oracle) checkNeighbourHasGone(now view) {
 	for _, th := range allThings {
 		if f := o.facts(th); f.neighbours && f.fate == foreign && f.keptBy == "" && len(now.installedWith(th)) == 0 {
-			o.must(now.records[th] == "", "%v did not go with the neighbour, its last holder: %s", th, now.records[th])
+			gone := now.records[th] == ""
+			o.must(gone || f.leftRenamed && o.meets(deleteLikeRollback), "%v did not go with the neighbour, its last holder: %s", th, now.records[th])
 		}
 	}
 }
