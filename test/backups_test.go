@@ -118,6 +118,18 @@ func TestTheRollbackOfAFirstUpdateThatWroteNothingLeavesACopy(t *testing.T) {
 	}
 }
 
+func TestARestoredObjectThatTheFirstUpdateDropsIsLeftWithoutItsClaim(t *testing.T) {
+	w := newWorld(t)
+	z := configMap("z", "1")
+	w.deployWithFirstRelease("kubectl", with(w.manifest(given, z), "Overwrite", true))
+	backup := w.copyOf(w.get(z))
+	w.remove(z)
+	w.createAs("someone", backup)
+	w.deploy(with(w.manifest(given), "Overwrite", true))
+	require.Equal(t, "1", w.value("z"))
+	require.NotContains(t, w.claims(z), w.ID)
+}
+
 func TestARollbackKeepsWhatTheFirstReleaseMadeAsItsOwn(t *testing.T) {
 	t.Parallel()
 	for name, mistake := range map[string]string{"refused": widget("v1", ""), "failed halfway": invalid} {
