@@ -60,6 +60,20 @@ func (w *world) inventories() (count int) {
 	return count
 }
 
+func TestALateDeleteLeavesTheInventoryOfALaterLifeThatIsEmpty(t *testing.T) {
+	w := newWorld(t)
+	listing, other := w.inS3(configMap("a", "1")), named("Other", w.manifest(configMap("b", "1")))
+	w.deploy(listing, other)
+	w.deploy(other)
+	deletion := w.lastStep().Event
+	w.deploy(listing, other)
+	w.deploy(w.inS3("[]"), other)
+	require.True(t, w.send(deletion).OK())
+	require.Equal(t, 1, w.inventories())
+	w.destroy()
+	require.Zero(t, w.inventories())
+}
+
 // inS3 is a manifest of these objects at a URL of its own.
 func (w *world) inS3(text string) cfn.Resource {
 	bucket := fmt.Sprintf("%s-%.6x", w.name, sha256.Sum256([]byte(text)))

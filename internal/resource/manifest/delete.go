@@ -57,12 +57,12 @@ func (h handler) planDelete(ctx context.Context, req resource.Request, actor cla
 			r.until, goesOn = waitLimit(ctx, req, p.Timeout)
 		}
 		err := errors.Join(readErr, r.run(ctx))
-		// Another life of the resource may go on using the inventory.
+		// Another life of the resource may go on using the inventory, even with no objects.
 		stillClaimed := cmp.Or(s.claimsOn(items, nil)...) != nil
 		switch {
 		case err != nil && goesOn && time.Now().After(r.until):
 			err = unfinished{err}
-		case err == nil && inv != nil && !stillClaimed:
+		case err == nil && inv != nil && !stillClaimed && (inv.Claims.Of(actor) == nil || inv.Claims.Withdraw(actor)):
 			err = inv.delete(ctx, s.Client)
 		case err == nil && journal != nil && journal.Claims.Withdraw(actor):
 			s.discardJournal(ctx, journal)
