@@ -95,8 +95,10 @@ func (r *rollout) leaveTrail(ctx context.Context, refused bool) {
 	})
 	// And it would take a copy that this event newly lists for the resource's own. One that is dropped would seem held for ever.
 	err = errors.Join(err, parallel.All(ctx, r.all(), func(ctx context.Context, it *item) (err error) {
-		stored := r.storedClaim(it)
-		if (stored != nil && stored.Place == "" || r.hold(it).MayBeCopy(it.live)) && r.unclaimed(it) {
+		if !r.unclaimed(it) {
+			return nil
+		}
+		if stored := r.storedClaim(it); stored != nil && stored.Place == "" || r.hold(it).MayBeCopy(it.live) {
 			it.live, err = r.hold(it).SetCopiesAside(ctx, it.live)
 		}
 		return err
