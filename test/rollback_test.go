@@ -294,6 +294,28 @@ func TestAnUpdateKilledInTheMiddleOfAReplacement(t *testing.T) {
 	}
 }
 
+func TestALateCopyOfAnUpdateKilledInTheMiddleOfAReplacementChangesNothing(t *testing.T) {
+	t.Parallel()
+	const ingress = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: i}, spec: {rules: [{host: a.example}]}}`
+	for name, others := range map[string][]string{"of its only object": nil, "before its other object": {ingress}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, setup{framework: true})
+			before := w.manifest(append(others, web)...)
+			after := with(w.manifest(append(others, strings.ReplaceAll(web, "app: web", "app: other"))...), "Replace", true)
+			w.deploy(before)
+			id := w.Answer("App").PhysicalResourceID
+			update := w.updateEvent(before, after, id)
+			w.killAt(func(r *http.Request) bool { return r.Method == http.MethodDelete }, true)
+			w.killed(update)
+			require.True(t, w.send(w.updateEvent(after, before, id)).OK())
+			require.Zero(t, w.inventories())
+			restored := w.get(web).GetUID()
+			require.Contains(t, w.send(update).Reason, "failed before")
+			require.Equal(t, restored, w.get(web).GetUID())
+		})
+	}
+}
+
 func TestARollbackPassesAPolicyThatRefusesOnlyTheRenewalOfAClaim(t *testing.T) {
 	forEachHolder(t, func(t *testing.T, w *world, h holder) {
 		listing := func(v string) cfn.Resource {

@@ -160,9 +160,13 @@ func (r *rollout) applyListing(ctx context.Context, w *objectWrite, dryRun bool)
 	result, err := r.send(ctx, it, withRecord(desired, w.record), live, options)
 	if live != nil && kube.IsImmutable(err) {
 		w.change, remembers = it.change(resource.Replace, "an immutable field changes"), false
-		if err = r.allowReplacing(it, &w.record, live, err); err == nil {
-			result, err = r.Client.Recreate(ctx, it.ref, withRecord(desired, w.record), live, options)
+		if err = r.allowReplacing(it, &w.record, live, err); err != nil {
+			return err
 		}
+		if !dryRun {
+			r.journalReplacement(ctx)
+		}
+		result, err = r.Client.Recreate(ctx, it.ref, withRecord(desired, w.record), live, options)
 	}
 	if err != nil {
 		return err

@@ -94,7 +94,7 @@ func (r *rollout) orient(ctx context.Context) {
 			r.pairWith(objects)
 		}
 	}
-	if slices.ContainsFunc(r.all(), r.leftHalfway) || !r.repeat && r.inventory != nil && r.inventory.Unfinished {
+	if slices.ContainsFunc(r.all(), r.leftHalfway) || !r.repeat && r.journal != nil && r.journal.Unfinished {
 		r.actor.UndoesUnfinished()
 	}
 }

@@ -48,7 +48,7 @@ func (h handler) planDelete(ctx context.Context, req resource.Request, actor cla
 	}}
 	var journal *inventory
 	afterCDKsMove := actor.MadeByCDK() || req.RequestType == cfnresponse.Update
-	if inv == nil && (afterCDKsMove || actor.ID != "" && !tellCourse(s.claimsOn(items, nil)...)) {
+	if inv == nil && (afterCDKsMove || p.Replace || actor.ID != "" && !tellCourse(s.claimsOn(items, nil)...)) {
 		journal = s.findJournal(ctx)
 	}
 	return resource.Plan{Changes: r.changes(), Err: readErr, CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {

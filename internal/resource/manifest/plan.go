@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +33,7 @@ type rollout struct {
 	content   string     // the SHA-256 of what the new URL gave
 	// keepsJournal says that no object could be given the event's claim.
 	keepsJournal bool
+	replacing    sync.Once // see journalReplacement
 	// inForce says that the URL cannot be fetched, but that nothing has changed since it was applied.
 	inForce bool
 	// keepsDropped says that this may be a rollback whose URL has lost its old content.

@@ -26,7 +26,8 @@ func (r *rollout) readJournal(ctx context.Context) {
 	}
 	existing := slices.DeleteFunc(r.all(), func(it *item) bool { return it.live == nil })
 	silent := func(it *item) bool { return !tellCourse(r.claimOn(it)) }
-	if len(r.new.objects) == 0 || len(r.old.objects) == 0 || len(existing) == 0 || slices.ContainsFunc(existing, silent) {
+	anyEmpty := len(r.new.objects) == 0 || len(r.old.objects) == 0 || len(existing) == 0
+	if anyEmpty || r.new.Replace || r.old.Replace || slices.ContainsFunc(existing, silent) {
 		r.journal = r.findJournal(ctx)
 	}
 }
@@ -146,6 +147,17 @@ func (r *rollout) needsJournal(refused bool) bool {
 		return false // its objects are its own without a claim
 	}
 	return slices.ContainsFunc(r.dropped, r.unclaimed) || refused && slices.ContainsFunc(r.items, r.unclaimed)
+}
+
+// journalReplacement comes before an object is deleted to be made again, which takes its claim away for a moment.
+func (r *rollout) journalReplacement(ctx context.Context) {
+	r.replacing.Do(func() {
+		if r.journal != nil && r.inventory == nil {
+			r.journal.Unfinished = true
+			r.writeJournal(ctx, r.actor, false)
+			r.wrote.Store(true)
+		}
+	})
 }
 
 // leaveWitness stamps one claim where an event has written nothing, so that a late copy of it, or of the
