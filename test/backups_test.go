@@ -3,6 +3,7 @@ package test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -116,6 +117,28 @@ func TestTheRollbackOfAFirstUpdateThatWroteNothingLeavesACopy(t *testing.T) {
 			require.Equal(t, []string{"gone", "given"}, []string{w.value("x"), w.value("z")})
 		})
 	}
+}
+
+func TestTheRollbackOfAFirstUpdateThatWroteNothingLeavesACopyWithItsManagers(t *testing.T) {
+	w := newWorld(t)
+	z := configMap("z", "given")
+	before, after := w.manifest(given), w.manifest(given, z)
+	w.deployWithFirstRelease("kubectl", before)
+	twin, managers := w.copyOf(w.get(given)), w.get(given).GetManagedFields()
+	twin.SetName("z")
+	w.createAs("velero", twin)
+	for i := range managers {
+		managers[i].Time = &metav1.Time{Time: time.Now().Add(-time.Hour)}
+	}
+	twin = w.get(z)
+	twin.SetManagedFields(managers)
+	_, err := w.resource(twin).Update(t.Context(), twin, metav1.UpdateOptions{})
+	require.NoError(t, err)
+	require.Equal(t, "cfnkube", w.get(z).GetManagedFields()[0].Manager)
+
+	require.True(t, w.send(w.updateEvent(after, before, w.Answer("App").PhysicalResourceID)).OK())
+	w.destroy()
+	require.Equal(t, []string{"gone", "given"}, []string{w.value("x"), w.value("z")})
 }
 
 func TestARestoredObjectThatTheFirstUpdateDropsIsLeftWithoutItsClaim(t *testing.T) {

@@ -104,7 +104,7 @@ var (
 		"That release's claim records no place, so the rollback looks like an Update that lists a copy. The object counts as adopted, and is left.",
 	}
 	restoredWithoutPlace = limit{
-		"someone restores an object with a claim of the first release and no field managers, and the next Update drops it",
+		"someone restores an object with a claim of the first release, and the next Update drops it",
 		"That looks like the rollback of an Update that listed a copy and wrote nothing. The object is left.",
 	}
 	mixedWishes = limit{

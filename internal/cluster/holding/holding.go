@@ -85,9 +85,13 @@ func (o Object) Record(live *unstructured.Unstructured) (claim.Record, error) {
 // MayBeCopy reports whether the holder's claim on live records no place, and someone else has brought it there.
 func (o Object) MayBeCopy(live *unstructured.Unstructured) bool {
 	record, _ := claim.Parse(Stored(live))
-	mine := record.Claims.Of(o.Actor)
-	ours := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager }
-	return mine != nil && mine.Place == "" && !slices.ContainsFunc(live.GetManagedFields(), ours)
+	if mine := record.Claims.Of(o.Actor); mine == nil || mine.Place != "" {
+		return false
+	}
+	// A restore may bring the managers along, with their dates. A create dates its own before admission, which takes a while.
+	made := metav1.NewTime(live.GetCreationTimestamp().Add(-time.Minute))
+	ours := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager && !e.Time.Before(&made) }
+	return !slices.ContainsFunc(live.GetManagedFields(), ours)
 }
 
 // onlyOffered reports whether a manifest lists Helm's annotations itself, and Helm has never written the object.
