@@ -194,15 +194,17 @@ func TestHelmAdoption(t *testing.T) {
 		w.destroy()
 		require.Equal(t, "gone", w.value("app"))
 	})
-	t.Run("but not one that it failed to move to, after its own was uninstalled", func(t *testing.T) {
-		w, r := theirs(t)
-		r = asCDKChart(r)
-		w.Import(with(r, "Release", "other"), cdkID)
-		w.refuse(w.valued(r, "2", invalid))
-		require.Equal(t, cdkID, w.Answer("App").PhysicalResourceID)
-		w.destroy()
-		require.NotEqual(t, "gone", w.value("app"))
-	})
+	for _, lost := range []string{"Release", "Namespace"} {
+		t.Run("but not one that it failed to move to, after losing its own "+lost, func(t *testing.T) {
+			w, r := theirs(t)
+			r = with(asCDKChart(r), "CreateNamespace", true)
+			w.Import(with(r, lost, w.name+"-gone"), cdkID)
+			w.refuse(w.valued(r, "2", invalid))
+			require.Equal(t, cdkID, w.Answer("App").PhysicalResourceID)
+			w.destroy()
+			require.NotEqual(t, "gone", w.value("app"))
+		})
+	}
 	t.Run("and may move though its namespace has gone", func(t *testing.T) {
 		w := newWorld(t)
 		r := asCDKChart(w.valued(w.small(), "ours"))

@@ -33,8 +33,8 @@ func (r *rollout) readDeparture(ctx context.Context) {
 }
 
 // depart notes a move on the release that it leaves behind. A CDK-made resource may not go without claiming that,
-// even if it has been uninstalled.
-func (r *rollout) depart(ctx context.Context) error {
+// even if it has been uninstalled. Its namespace, if that has gone too, is made again only for a move that has failed.
+func (r *rollout) depart(ctx context.Context, failed bool) error {
 	departing, mustClaim := r.actor.Departing()
 	if delivery, _ := r.actor.Delivered(r.left); r.actor.Aim != claim.Move || delivery == claim.Late || r.left == nil && !mustClaim {
 		return nil
@@ -42,6 +42,9 @@ func (r *rollout) depart(ctx context.Context) error {
 	ctx, cancel := resource.Glance(ctx, !mustClaim)
 	defer cancel()
 	old, err := r.open(r.req, r.old)
+	if err == nil && failed {
+		err = old.CreateNamespace(ctx)
+	}
 	if departing = departing.At(r.old.target()); err == nil {
 		err = untilSettled(ctx, func(bool) error {
 			rec, err := old.readRecord(ctx)
@@ -58,8 +61,8 @@ func (r *rollout) depart(ctx context.Context) error {
 			return old.save(ctx, rec)
 		})
 	}
-	gone := errors.Is(err, signin.ErrClusterGone) || apierrors.IsNotFound(err) // the cluster or the namespace
-	if err != nil && mustClaim && !gone {
+	r.lostNamespace = mustClaim && apierrors.IsNotFound(err)
+	if err != nil && mustClaim && !r.lostNamespace && !errors.Is(err, signin.ErrClusterGone) {
 		return fmt.Errorf("recording the physical id on %s before leaving it: %w", r.old.target(), err)
 	}
 	return nil

@@ -28,6 +28,8 @@ type rollout struct {
 	// left is the claim at the old properties' target, if that is another, and former that target for a move within one cluster.
 	left   *claim.Claim
 	former helmkube.Former
+	// lostNamespace says that a CDK-made resource had nowhere to leave its claim before it moved.
+	lostNamespace bool
 	// downloaded spares a decision that is made again another download.
 	downloaded map[helmchart.Source]*helmchart.Package
 	early      headStart

@@ -17,7 +17,7 @@ import (
 
 // carryOut begins with the planned deployment, and decides again whenever one is overtaken.
 func (r *rollout) carryOut(ctx context.Context, d *deployment) (cfnresponse.Result, error) {
-	if err := r.depart(ctx); err != nil {
+	if err := r.depart(ctx, false); err != nil {
 		return cfnresponse.Result{}, r.explain(errors.Join(d.err, err))
 	}
 	err := untilSettled(ctx, func(stale bool) error {
@@ -27,6 +27,11 @@ func (r *rollout) carryOut(ctx context.Context, d *deployment) (cfnresponse.Resu
 		return d.run(ctx)
 	})
 	further := r.progressAfter(err)
+	if err != nil && further == nil && r.lostNamespace && r.old.CreateNamespace { // which the rollback would make anyway
+		after, cancel := resource.Aftermath(ctx, r.start)
+		defer cancel()
+		err = errors.Join(err, r.depart(after, true))
+	}
 	switch {
 	case err != nil && !r.wrote:
 		return cfnresponse.Result{Continue: further}, r.explain(err)
