@@ -30,6 +30,9 @@ func (h *history) copyEvents(e event, meddled bool) {
 		// An add-on's id comes back with its target, and the events of its earlier life must not pass for known then.
 		h.copies = where(h.copies, func(earlier event) bool { return earlier.life() != e.life() || h.isKnown(earlier) })
 	}
+	if e.rollsBack() && e.updates() && !e.next.variant && slices.Equal(e.next.things(), []thing{h.frozen}) && h.meets(unwitnessedRollback) {
+		h.copies = where(h.copies, func(earlier event) bool { return earlier.life() != e.life() || earlier.next.flaw != frozen })
+	}
 	// Given more time, or after the cluster has changed, an event may well go another way.
 	repeatable := !e.cutShort && !meddled && h.policies[e.next.name] == nil && (e.Answer.OK() || e.next.flaw != "")
 	if repeatable && h.earlyDeployments == 0 && h.oneIn(6) {

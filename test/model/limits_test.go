@@ -39,6 +39,10 @@ var (
 		"an event that left no record, as when it could write nothing, comes again late, and no claim is more than five seconds younger than it",
 		"Its date proves nothing, so it is a new event.",
 	}
+	unwitnessedRollback = limit{
+		"a policy refuses every write to all that a manifest's rollback lists, and the Update that it undid comes again late",
+		"That Update's record went with its additions, and the role need not be able to write anything else. It is a new event, and what it adds is left.",
+	}
 	forgottenEvent = limit{
 		"an event comes again after nothing that it lists has a record of its resource, or after ten later ones in five seconds",
 		"It cannot be told from a new event. What it makes is left.",
