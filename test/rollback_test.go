@@ -294,6 +294,21 @@ func TestAnUpdateKilledInTheMiddleOfAReplacement(t *testing.T) {
 	}
 }
 
+func TestASecondDeliveryRemovesTheInventoryThatTheFirstHadLeft(t *testing.T) {
+	w := newWorld(t, setup{framework: true})
+	a := configMap("a", "1")
+	w.deploy(w.manifest(a))
+	w.remove(a)
+	w.create(a)
+	update := w.updateEvent(w.manifest(a), w.manifest(configMap("b", "1")), w.Answer("App").PhysicalResourceID)
+	w.killAt(func(r *http.Request) bool { return r.Method == http.MethodDelete }, false)
+	w.killed(update)
+	w.remove(a)
+	require.Equal(t, 1, w.inventories())
+	require.True(t, w.send(update).OK())
+	require.Zero(t, w.inventories())
+}
+
 func TestALateCopyOfAnUpdateKilledInTheMiddleOfAReplacementChangesNothing(t *testing.T) {
 	t.Parallel()
 	const ingress = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: i}, spec: {rules: [{host: a.example}]}}`

@@ -27,7 +27,8 @@ func (r *rollout) readJournal(ctx context.Context) {
 	existing := slices.DeleteFunc(r.all(), func(it *item) bool { return it.live == nil })
 	silent := func(it *item) bool { return !tellCourse(r.claimOn(it)) }
 	anyEmpty := len(r.new.objects) == 0 || len(r.old.objects) == 0 || len(existing) == 0
-	if anyEmpty || r.new.Replace || r.old.Replace || slices.ContainsFunc(existing, silent) {
+	delivery, _ := r.actor.Delivered(r.claims()...) // an earlier one may have ended just short of removing it
+	if anyEmpty || r.new.Replace || r.old.Replace || delivery == claim.Repeat || slices.ContainsFunc(existing, silent) {
 		r.journal = r.findJournal(ctx)
 	}
 }
