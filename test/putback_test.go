@@ -211,6 +211,25 @@ func TestRestoreAdopted(t *testing.T) {
 			w.requireAsGiven()
 		})
 	})
+	for name, rollBack := range map[string]bool{"after a rename that drops it and the property": false, "after such a rename rolled back": true} {
+		t.Run(name, func(t *testing.T) {
+			forEachHolder(t, func(_ *testing.T, w *world, h holder) {
+				w.create(given)
+				a, b := restoring(h.taking("A", taken)), h.listing("A")
+				if b = named("B", b); b.Properties["Release"] != nil {
+					b = with(b, "Adopt", true)
+				}
+				if w.deploy(a); rollBack {
+					w.rollBack(b)
+					require.Equal(t, "taken", w.value("x"))
+					w.destroy()
+				} else {
+					w.deploy(b)
+				}
+				w.requireAsGiven()
+			})
+		})
+	}
 	t.Run("after a prune that rolled back", func(t *testing.T) {
 		forEachHolder(t, func(_ *testing.T, w *world, h holder) {
 			w.create(given)

@@ -41,6 +41,8 @@ type Claim struct {
 	Place string `json:"place,omitempty"`
 	// Overtaken says that another holder has written the thing since.
 	Overtaken bool `json:"overtaken,omitempty"`
+	// Restores says of a claim on a release that its properties have RestoreAdopted, for the objects that a successor drops.
+	Restores bool `json:"restores,omitempty"`
 	// Gain is set while the event that made the claim is the latest, and could be undone.
 	Gain *Gain `json:"gain,omitempty"`
 }

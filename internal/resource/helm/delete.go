@@ -98,7 +98,7 @@ func (r *release) drop(ctx context.Context, actor claim.Actor) error {
 	case revision > 0 && r.busy(held):
 		err = r.awaitOthers(ctx, held)
 	case revision > 0:
-		if err = r.putBack(ctx, actor, revision); err == nil {
+		if err = r.putBack(ctx, actor, rest, revision); err == nil {
 			err = r.save(ctx, rest)
 		}
 	case change.Action == resource.Release:

@@ -87,7 +87,8 @@ func (d *deployment) holder() helmkube.Holder {
 	if actor.Course, actor.Blind = claim.Forward, false; d.back != nil && d.back.Revision > 0 {
 		actor.Course = claim.Return
 	}
-	return helmkube.Holder{Actor: actor, Takes: d.props.TakeOwnership || actor.GoesBack(), Restored: d.old.RestoreAdopted, Former: d.former}
+	restored := d.old.RestoreAdopted || d.stamped.restores()
+	return helmkube.Holder{Actor: actor, Takes: d.props.TakeOwnership || actor.GoesBack(), Restored: restored, Former: d.former}
 }
 
 // render returns the revision that some values would make, and writes nothing.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +55,11 @@ func (rec record) encode() string {
 	rec.Version = recordVersion
 	text, _ := json.Marshal(rec)
 	return string(text)
+}
+
+// restores reports whether one of the release's holders wants its adopted objects put back.
+func (rec record) restores() bool {
+	return slices.ContainsFunc(rec.Claims, func(c claim.Claim) bool { return c.Restores })
 }
 
 func textOf(secret *unstructured.Unstructured) string {

@@ -180,7 +180,7 @@ func (r *release) newClient(ctx context.Context, share float64, options helmkube
 	work, reserve := splitTime(ctx)
 	options.Until = time.Now().Add(time.Duration(share * float64(work)))
 	options.Secrets, options.Resolved, options.Warn = r.hidden, r.resolved, r.warn
-	options.ServerSide, options.Unfinished, options.Restores = r.serverSide(), r.unfinished(), r.props.RestoreAdopted
+	options.ServerSide, options.Unfinished, options.Restores = r.serverSide(), r.unfinished(), options.Restores || r.props.RestoreAdopted
 	if good := r.lastGood(); good != nil {
 		options.Deployed = good.Manifest
 	}

@@ -31,8 +31,9 @@ func revisionIn(memory *claim.Memory) int {
 	return b.Revision
 }
 
-// remember notes what was running when the event took the release.
+// remember notes what was running when the event took the release, and what is to be put back.
 func (r *rollout) remember(rec *record) {
+	rec.Claims.Of(r.actor).Restores = r.props.RestoreAdopted
 	running := r.deployed()
 	if running == nil {
 		return
@@ -63,7 +64,7 @@ func (d *deployment) undo(ctx context.Context) error {
 	if running == nil && !first {
 		return errors.New("there is no good revision for Atomic to go back to")
 	}
-	since, holder := "Atomic is set", undoing(d.actor, true)
+	since, holder := "Atomic is set", undoing(d.actor, d.stamped, true)
 	if holder.Actor.Gentle = !d.props.Atomic; holder.Actor.Gentle {
 		since = "it took over a release that existed"
 	}
@@ -88,10 +89,10 @@ func (d *deployment) undo(ctx context.Context) error {
 }
 
 // undoing is how the release holds its objects while an event's own work is taken back.
-func undoing(actor claim.Actor, failed bool) helmkube.Holder {
+func undoing(actor claim.Actor, rec record, failed bool) helmkube.Holder {
 	actor.Course, actor.Blind = claim.Return, false
 	actor.Properties, actor.OldProperties = actor.OldProperties, actor.Properties
-	return helmkube.Holder{Actor: actor, Takes: true, Failed: failed}
+	return helmkube.Holder{Actor: actor, Takes: true, Restores: rec.restores(), Failed: failed}
 }
 
 // rollBack is helm rollback. The new revision has the old one's labels, and these.
@@ -142,7 +143,7 @@ func (r *release) owedRevision(actor claim.Actor, rec record, terms claim.Terms)
 }
 
 // putBack rolls the release back for a resource that lets go of it. Only a race can stop that resource's going.
-func (r *release) putBack(ctx context.Context, actor claim.Actor, revision int) error {
+func (r *release) putBack(ctx context.Context, actor claim.Actor, rest record, revision int) error {
 	ctx, cancel := resource.HalfTime(ctx)
 	defer cancel()
 	start, next := time.Now(), r.last().Version+1
@@ -156,7 +157,7 @@ func (r *release) putBack(ctx context.Context, actor claim.Actor, revision int) 
 		}
 		return nil
 	}
-	holder := undoing(actor, actor.ID == "")
+	holder := undoing(actor, rest, actor.ID == "")
 	holder.Actor.Gentle = true
 	switch err := raced(r.runRollback(ctx, store, revision, helmkube.Options{Holder: holder})); {
 	case errors.Is(err, errRaced):
