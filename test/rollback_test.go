@@ -113,6 +113,17 @@ func TestARollbackDoesNotWriteWhatNeverChanged(t *testing.T) {
 			require.Equal(t, []string{"1", "theirs"}, []string{w.value("a"), w.value("b")})
 		})
 	})
+	t.Run("dropped by a revert that never came to it, edited by hand, and forbidden", func(t *testing.T) {
+		forEachHolder(t, func(t *testing.T, w *world, h holder) {
+			first := h.listing("App", configMap("a", "1"))
+			w.deploy(first)
+			w.deploy(h.listing("App", configMap("a", "2"), configMap("b", "2")))
+			w.edit(configMap("b", ""), `{data: {v: theirs}}`)
+			w.enforce(echoingPolicy("Forbidden")...)
+			require.Contains(t, w.refuse(first), "we do not allow")
+			require.Equal(t, []string{"2", "theirs"}, []string{w.value("a"), w.value("b")})
+		})
+	})
 	t.Run("the only object, and forbidden", func(t *testing.T) {
 		inBothReleases(t, func(t *testing.T, w *world, deploy func(cfn.Resource)) {
 			deploy(w.manifest(configMap("a", "1")))

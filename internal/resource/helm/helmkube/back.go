@@ -54,7 +54,20 @@ func (c *Client) outwaitPolicies() {
 
 // edited reports whether a revision that is being undone has the object otherwise, or not at all.
 func (u update) edited(target *resource.Info) bool {
-	return slices.ContainsFunc(append(u.failed, u.deployed), func(revision sdk.ResourceList) bool {
+	return differs(target, append(u.failed, u.deployed))
+}
+
+// unreached reports whether only failed revisions differ, by dropping the object, and the release never came to let go of it.
+func (u update) unreached(target *resource.Info, live *unstructured.Unstructured) bool {
+	held := u.hold(target)
+	record, _ := held.Record(live)
+	stayed := holding.MarkedBy(live) == held.Actor.Release() && record.Gained(held.Actor) == nil && live.GetDeletionTimestamp() == nil
+	listing := slices.DeleteFunc(slices.Clone(u.failed), func(revision sdk.ResourceList) bool { return !revision.Contains(target) })
+	return stayed && !differs(target, append(listing, u.deployed))
+}
+
+func differs(target *resource.Info, revisions []sdk.ResourceList) bool {
+	return slices.ContainsFunc(revisions, func(revision sdk.ResourceList) bool {
 		other := revision.Get(target)
 		return other == nil || !fielddiff.Alike(unmarked(other), unmarked(target))
 	})
@@ -96,7 +109,7 @@ func (u update) writeIfNeeded(target *resource.Info, live *unstructured.Unstruct
 	if kind, err := u.release.Client.Find(u.ctx, listed); err == nil && kind.GroupVersionKind != listed {
 		return u.writeUnserved(target) // which a warm function has found out only by reading it
 	}
-	needless := live != nil && !u.edited(target)
+	needless := live != nil && (!u.edited(target) || u.unreached(target, live))
 	if needless && fielddiff.Covers(live.Object, objectOf(target).Object) && managed.Switches(objectOf(target), live) == nil {
 		target.Object = live
 		return nil
