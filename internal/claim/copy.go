@@ -47,9 +47,11 @@ func (a Actor) Delivered(mine ...*Claim) (delivery Delivery, failed bool) {
 	return First, false
 }
 
+// leeway allows for two clocks.
+const leeway = 5 * time.Second
+
 // Precedes reports whether CloudFormation is known to have issued the event before a moment that another clock has given.
 func (a Actor) Precedes(moment time.Time) bool {
-	const leeway = 5 * time.Second
 	return !a.Issued.IsZero() && moment.After(a.Issued.Add(leeway))
 }
 
@@ -89,7 +91,7 @@ func (a *Actor) Recall(mine []*Claim) (freshest []*Claim) {
 			a.recent.Requests = union(a.recent.Requests, c.Requests)
 			a.recent.Course = cmp.Or(a.recent.Course, c.Course)
 			if a.recent.Properties != a.Properties {
-				a.recent.Properties, a.recent.Previous = c.Properties, c.Previous
+				a.recent.Properties, a.recent.Previous, a.recent.Issued = c.Properties, c.Previous, c.Issued
 			}
 		}
 	}

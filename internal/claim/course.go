@@ -3,6 +3,7 @@ package claim
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // Course is which way an event goes. CloudFormation marks no event as a rollback.
@@ -69,6 +70,13 @@ func (a Actor) GoesBack() bool { return !a.Blind && (a.Course == Return || a.Cou
 
 // Retraces reports whether it also follows an event that gave a place to each claim that it wrote, as the first release did not.
 func (a Actor) Retraces() bool { return a.GoesBack() && a.recent.Properties != "" }
+
+// Missed reports of a thing without a claim whether the latest Update on record was just like this one, and found it there.
+// That Update then never finished, and this is another try, after a rollback that was skipped or whose record is lost.
+func (a Actor) Missed(created time.Time) bool {
+	newer := a.recent.Issued > 0 && created.After(time.Unix(a.recent.Issued, 0).Add(leeway))
+	return a.recent.Properties == a.Properties && a.recent.Previous == a.OldProperties && !newer
+}
 
 // MayGoBack reports whether the event could be a rollback.
 func (a Actor) MayGoBack() bool { return a.Blind || a.Course != Forward }

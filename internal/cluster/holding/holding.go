@@ -94,6 +94,11 @@ func (o Object) MayBeCopy(live *unstructured.Unstructured) bool {
 	return !slices.ContainsFunc(live.GetManagedFields(), ours)
 }
 
+// MayBeStripped reports whether a manifest has written live, which has no record now.
+func MayBeStripped(live *unstructured.Unstructured) bool {
+	return Stored(live) == "" && slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager })
+}
+
 // onlyOffered reports whether a manifest lists Helm's annotations itself, and Helm has never written the object.
 func onlyOffered(live *unstructured.Unstructured) (offered bool) {
 	for _, e := range live.GetManagedFields() {

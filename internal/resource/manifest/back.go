@@ -33,7 +33,11 @@ func (r *rollout) untouched(it *item, live *unstructured.Unstructured) bool {
 	if it.unedited() || !r.actor.GoesBack() {
 		return it.unedited()
 	}
-	return mine == nil && r.actor.Course == claim.Stay || mine != nil && mine.Properties == r.actor.Properties
+	if mine != nil {
+		return mine.Properties == r.actor.Properties
+	}
+	missed := !it.listedBefore && r.actor.Missed(live.GetCreationTimestamp().Time) && !holding.MayBeStripped(live)
+	return r.actor.Course == claim.Stay && !missed
 }
 
 // skips reports whether the event need not write the object at all.
