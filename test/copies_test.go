@@ -191,3 +191,16 @@ func TestAnUpdateThatArrivesOnlyAfterItsRollbackChangesNothing(t *testing.T) {
 		require.Equal(t, "1", s.state(0))
 	})
 }
+
+func TestALateCopyOfAnUpdateIsKnownByItsNoteBesideALaterLifesClaim(t *testing.T) {
+	w := newWorld(t)
+	a, other := configMap("a", "1"), named("Other", w.manifest(given))
+	taking := func(objects ...string) cfn.Resource { return with(w.manifest(objects...), "Overwrite", true) }
+	w.deploy(other, taking(a, given))
+	w.deploy(other, taking(a))
+	dropping := w.lastStep().Event
+	w.deploy(other)
+	w.deploy(other, taking(given))
+	require.True(t, w.send(dropping).OK())
+	require.Equal(t, "gone", w.value("a"))
+}

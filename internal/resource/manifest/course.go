@@ -55,9 +55,9 @@ func (r *rollout) delivered() (_ claim.Delivery, failed bool) {
 	claims, notes, pruned := []*claim.Claim{r.journalClaim()}, r.departure.traces(), false
 	for _, it := range r.all() {
 		record, _ := r.hold(it).Record(it.live)
-		mine, trace := record.Claims.Of(r.actor), record.Trace(r.actor)
-		claims, notes = append(claims, mine), append(notes, trace)
-		if delivery, _ := r.actor.Delivered(trace); delivery == claim.Repeat && mine == nil && !holding.Judges(it.ref.GroupKind()) {
+		trace, letGo := record.Trace(r.actor), record.ReleaseBy(r.actor) != nil
+		claims, notes = append(claims, record.Claims.Of(r.actor)), append(notes, trace)
+		if delivery, _ := r.actor.Delivered(trace); delivery == claim.Repeat && letGo && !holding.Judges(it.ref.GroupKind()) {
 			pruned = true
 		}
 	}
