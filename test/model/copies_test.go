@@ -39,8 +39,9 @@ func (h *history) copyEvents(e event, meddled bool) {
 		h.redeliver("duplicate", e)
 	}
 	traced := slices.ContainsFunc(e.things(), func(th thing) bool {
-		// Giving a first release's claim its place writes the record, and says nothing of the event.
-		return place.ReplaceAllString(e.before.records[th], "") != place.ReplaceAllString(h.last.records[th], "")
+		// Giving a first release's claim its place writes the record, and says nothing of the event. Nor does a pruned object.
+		pruned := e.updates() && e.Answer.OK() && h.last.records[th] == ""
+		return !pruned && place.ReplaceAllString(e.before.records[th], "") != place.ReplaceAllString(h.last.records[th], "")
 	})
 	h.untraced[e.Event.RequestID] = !traced && !e.Answer.OK()
 	needsTrace := !e.Answer.OK() && (e.next.flaw != garbled || e.life().madeByCDK()) || h.frozen != thing{}
