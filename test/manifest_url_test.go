@@ -74,6 +74,26 @@ func TestALateDeleteLeavesTheInventoryOfALaterLifeThatIsEmpty(t *testing.T) {
 	require.Zero(t, w.inventories())
 }
 
+func TestTheLastCleanUpOfAFailedCreateRemovesTheInventoryOfAnotherDelivery(t *testing.T) {
+	t.Parallel()
+	a := configMap("a", "1")
+	for name, wroteAnObject := range map[string]bool{"that wrote nothing else": false, "that cleans up at the same time": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, setup{framework: true})
+			create := w.event("Create", with(neverReady(w.inS3(a+"\n---\n"+web)), "Namespace", w.name), "")
+			w.killAt(func(r *http.Request) bool { return r.Method != http.MethodGet && strings.Contains(r.URL.Path, w.name) }, wroteAnObject)
+			w.killed(create)
+			require.Equal(t, 1, w.inventories())
+			if wroteAnObject {
+				w.before(http.MethodDelete, func() { w.remove(a) })
+			}
+			require.False(t, w.send(create).OK())
+			require.Nil(t, w.get(web))
+			require.Zero(t, w.inventories())
+		})
+	}
+}
+
 // inS3 is a manifest of these objects at a URL of its own.
 func (w *world) inS3(text string) cfn.Resource {
 	bucket := fmt.Sprintf("%s-%.6x", w.name, sha256.Sum256([]byte(text)))

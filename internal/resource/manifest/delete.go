@@ -57,18 +57,30 @@ func (h handler) planDelete(ctx context.Context, req resource.Request, actor cla
 			r.until, goesOn = waitLimit(ctx, req, p.Timeout)
 		}
 		err := errors.Join(readErr, r.run(ctx))
-		// Another life of the resource may go on using the inventory, even with no objects.
-		stillClaimed := cmp.Or(s.claimsOn(items, nil)...) != nil
 		switch {
 		case err != nil && goesOn && time.Now().After(r.until):
 			err = unfinished{err}
-		case err == nil && inv != nil && !stillClaimed && (inv.Claims.Of(actor) == nil || inv.Claims.Withdraw(actor)):
+		case err == nil && inv != nil && s.doneWith(ctx, inv, items):
 			err = inv.delete(ctx, s.Client)
 		case err == nil && journal != nil && journal.Claims.Withdraw(actor):
 			s.discardJournal(ctx, journal)
 		}
 		return answer(cfnresponse.Result{}, unlessGone(err))
 	}}
+}
+
+// doneWith reports whether an inventory may go after its objects. Another life of the resource may go on using it, even with none.
+func (s site) doneWith(ctx context.Context, inv *inventory, items []*item) bool {
+	claimed := func(items []*item) bool { return cmp.Or(s.claimsOn(items, nil)...) != nil }
+	if !s.actor.CleanUp || len(inv.Applied) > 0 {
+		return !claimed(items) && (inv.Claims.Of(s.actor) == nil || inv.Claims.Withdraw(s.actor))
+	}
+	if !claimed(items) {
+		return true
+	}
+	// Each delivery of a failed Create cleans up what it made, and the last to finish removes the inventory.
+	items, err := locateOld(ctx, s.Client, inv.objects(), nil)
+	return err == nil && !claimed(items)
 }
 
 // find reads the objects that properties may have left in the cluster, and returns some beside an error too.
