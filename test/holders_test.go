@@ -86,3 +86,17 @@ func inBothReleases(t *testing.T, test func(t *testing.T, w *world, deploy func(
 		test(t, w, func(r cfn.Resource) { w.deployWithFirstRelease("kubectl", r) })
 	})
 }
+
+func TestAGiverThatFailedHasTheObjectAgainThoughTheTakerRollsBackFirst(t *testing.T) {
+	forEachPair(t, func(t *testing.T, w *world, giver, taker holder) {
+		a, b := giver.listing("A", given), taker.taking("B", configMap("own", "1"))
+		w.deploy(a, b)
+		update := func(from, to cfn.Resource) bool {
+			return w.send(w.updateEvent(from, to, w.Answer(to.Name).PhysicalResourceID)).OK()
+		}
+		giving, taking := neverReady(giver.listing("A", web)), taker.taking("B", configMap("own", "1"), given)
+		require.Equal(t, []bool{true, false, true, true}, []bool{update(b, taking), update(a, giving), update(taking, b), update(giving, a)})
+		w.destroy()
+		require.Nil(t, w.get(given))
+	})
+}

@@ -61,9 +61,9 @@ func (u update) edited(target *resource.Info) bool {
 func (u update) unreached(target *resource.Info, live *unstructured.Unstructured) bool {
 	held := u.hold(target)
 	record, _ := held.Record(live)
-	stayed := holding.MarkedBy(live) == held.Actor.Release() && record.Gained(held.Actor) == nil && live.GetDeletionTimestamp() == nil
+	letGo := record.ReleaseBy(held.Actor) != nil || record.Gained(held.Actor) != nil || live.GetDeletionTimestamp() != nil
 	listing := slices.DeleteFunc(slices.Clone(u.failed), func(revision sdk.ResourceList) bool { return !revision.Contains(target) })
-	return stayed && !differs(target, append(listing, u.deployed))
+	return !letGo && holding.MarkedBy(live) == held.Actor.Release() && !differs(target, append(listing, u.deployed))
 }
 
 func differs(target *resource.Info, revisions []sdk.ResourceList) bool {
