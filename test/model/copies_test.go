@@ -107,6 +107,9 @@ func (h *history) redeliver(as string, e event) {
 	again, err := h.first.provider(h.framework).Send(context.Background(), e.Event)
 	require.NoError(h, err)
 	h.must(!strings.Contains(again.Reason, planted), "the reason has the secret")
+	if slices.ContainsFunc(e.things(), func(th thing) bool { return h.facts(th).restored }) {
+		h.forecast.outcomes = nil // the copy may have taken its fields back from the restorer, which no view shows
+	}
 	now := h.observe(h)
 	if as == "duplicate" && !e.Answer.OK() {
 		h.logf("     %s", changes(h.last, now))
