@@ -194,13 +194,13 @@ func TestAnUpdateThatArrivesOnlyAfterItsRollbackChangesNothing(t *testing.T) {
 
 func TestALateCopyOfAnUpdateIsKnownByItsNoteBesideALaterLifesClaim(t *testing.T) {
 	w := newWorld(t)
-	a, other := configMap("a", "1"), named("Other", w.manifest(given))
-	taking := func(objects ...string) cfn.Resource { return with(w.manifest(objects...), "Overwrite", true) }
-	w.deploy(other, taking(a, given))
-	w.deploy(other, taking(a))
+	h := holders["manifest"](w)
+	a, other := configMap("a", "1"), h.listing("Other", given)
+	w.deploy(other, h.taking("App", a, given))
+	w.deploy(other, h.taking("App", a))
 	dropping := w.lastStep().Event
 	w.deploy(other)
-	w.deploy(other, taking(given))
+	w.deploy(other, h.taking("App", given))
 	require.True(t, w.send(dropping).OK())
 	require.Equal(t, "gone", w.value("a"))
 }
