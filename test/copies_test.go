@@ -204,3 +204,18 @@ func TestALateCopyOfAnUpdateIsKnownByItsNoteBesideALaterLifesClaim(t *testing.T)
 	require.True(t, w.send(dropping).OK())
 	require.Equal(t, "gone", w.value("a"))
 }
+
+func TestALateCopyOfAnUpdateThatOnlyItsNoteRecordedPrunesNothingAfterItsRollback(t *testing.T) {
+	w := newWorld(t)
+	h := holders["manifest"](w)
+	frozen, other := configMap("frozen", "x"), h.listing("Other", given)
+	w.deploy(other, h.taking("App", frozen, given))
+	w.rollBack(other, h.taking("App", frozen))
+	w.enforce(forbidding("object.data.v == 'x'")...)
+	next := len(w.Steps)
+	w.rollBack(other, h.taking("App", frozen))
+	dropping := w.Steps[next].Event
+	w.deploy(h.taking("App", frozen, given))
+	require.True(t, w.send(dropping).OK())
+	require.Equal(t, "given", w.value("x"))
+}

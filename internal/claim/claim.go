@@ -109,6 +109,12 @@ func (cs *Claims) Stamp(a Actor) {
 	c.Stack, c.ID, c.Place = a.StackID, a.ID, a.Place
 	c.inherit(a)
 	c.follow(a)
+	c.proceed(a)
+}
+
+// proceed makes the actor's event the latest, and one that has not failed.
+func (c *Claim) proceed(a Actor) {
+	c.Requests = slices.DeleteFunc(c.Requests, func(r string) bool { return r == a.request() })
 	c.note(a.request())
 	c.Failed = slices.DeleteFunc(c.Failed, func(r string) bool { return r == a.request() || !slices.Contains(c.Requests, r) })
 }

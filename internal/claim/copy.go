@@ -36,15 +36,12 @@ func (a Actor) Delivered(mine ...*Claim) (delivery Delivery, failed bool) {
 		}
 		failed = failed || slices.Contains(c.Failed, a.request())
 	}
-	if delivery != First {
-		return delivery, failed
-	}
 	for _, c := range mine {
 		if c != nil && a.Precedes(time.Unix(c.Issued, 0)) {
-			return Late, len(c.Requests) < remembered // if it has not been forgotten, it could write nothing
+			return Late, failed || delivery == First && len(c.Requests) < remembered // if it has not been forgotten, it could write nothing
 		}
 	}
-	return First, false
+	return delivery, failed
 }
 
 // leeway allows for two clocks.
@@ -88,7 +85,7 @@ func (a *Actor) Recall(mine []*Claim) (freshest []*Claim) {
 	for _, c := range mine {
 		if c.Serial == a.recent.Serial {
 			freshest = append(freshest, c)
-			a.recent.Requests = union(a.recent.Requests, c.Requests)
+			a.recent.Requests = weave(a.recent.Requests, c.Requests)
 			a.recent.Course = cmp.Or(a.recent.Course, c.Course)
 			if a.recent.Properties != a.Properties {
 				a.recent.Properties, a.recent.Previous, a.recent.Issued = c.Properties, c.Previous, c.Issued
@@ -143,6 +140,20 @@ func union(list, more []string) []string {
 	for _, item := range more {
 		if !slices.Contains(list, item) {
 			list = append(list, item)
+		}
+	}
+	return list
+}
+
+// weave merges two lists of requests, each oldest first. One that only more has goes before the next that both have, or last.
+func weave(list, more []string) []string {
+	list = slices.Clone(list)
+	at := len(list)
+	for _, request := range slices.Backward(more) {
+		if known := slices.Index(list, request); known >= 0 {
+			at = known
+		} else {
+			list = slices.Insert(list, at, request)
 		}
 	}
 	return list

@@ -95,9 +95,14 @@ func NeedsRoom(annotation, record string) string {
 		"such as kubectl.kubernetes.io/last-applied-configuration", len(annotation+record), annotation)
 }
 
-// Stamp claims the thing for the actor.
+// Stamp claims the thing for the actor. The claim replaces its note, which may be all that recalls the event that left it.
 func (r *Record) Stamp(a Actor) {
 	r.Claims.Stamp(a)
+	if note := r.ReleaseBy(a); note != nil {
+		c := r.Claims.Of(a)
+		c.Requests, c.Failed = weave(note.Requests, c.Requests), union(c.Failed, note.Failed)
+		c.proceed(a)
+	}
 	r.Released = slices.DeleteFunc(r.Released, func(rel Release) bool { return rel.By == a.Key() })
 }
 
