@@ -160,6 +160,23 @@ func TestPuttingBackLeavesWhatOthersHaveWritten(t *testing.T) {
 	})
 }
 
+func TestAReleaseThatGoesBackLeavesAnObjectThatAnotherHolderHasWrittenWithTheSameContent(t *testing.T) {
+	forEachHolder(t, func(t *testing.T, w *world, h holder) {
+		for _, restore := range []bool{false, true} {
+			small := with(w.small(), "Adopt", true, "RestoreAdopted", restore)
+			a, b, c := named("A", w.valued(small, "1", given)), named("B", w.valued(small, "2", taken)), h.taking("C", taken)
+			w.deploy(a)
+			w.deploy(a, b)
+			w.deploy(a, b, c)
+			w.deploy(a, c)
+			require.JSONEq(t, `{"v":"taken","new":"here"}`, w.json(given, "data"))
+			require.Equal(t, "1", w.value(a.Properties["Release"].(string)))
+			w.destroy()
+			require.Equal(t, "gone", w.value("x"))
+		}
+	})
+}
+
 func TestATakersLaterEventMakesTheTakeOverFinal(t *testing.T) {
 	forEachRenaming(t, func(t *testing.T, w *world, content func(name, object string) cfn.Resource) {
 		w.deploy(content("A", given), content("B", taken))

@@ -102,6 +102,11 @@ func (r Record) Overtook(a Actor) bool {
 	return c.latest(a) && c.Overtaken && (c.Properties == a.Properties || c.Properties == "" && len(c.Failed) == 0)
 }
 
+// LastWrittenByAnother reports whether the holder that wrote the thing last is not the actor, and still holds it.
+func (r Record) LastWrittenByAnother(a Actor) bool {
+	return slices.ContainsFunc(r.Others(a), func(c Claim) bool { return !c.Overtaken })
+}
+
 // awaited reports whether another has let go of the thing in an event whose rollback would take it back.
 func (r Record) awaited(a Actor) bool {
 	return slices.ContainsFunc(r.Released, func(note Release) bool { return note.By != a.Key() && (note.Properties != "" || note.Tentative) })

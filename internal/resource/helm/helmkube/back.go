@@ -86,8 +86,11 @@ func unmarked(info *resource.Info) map[string]any {
 
 // writeEach claims the targets only now, since a webhook that has yet to be undone would refuse that too.
 func (u update) writeEach(targets sdk.ResourceList) error {
-	u, err := u.taking(targets)
+	targets, err := u.withoutOvertaken(targets)
 	if err != nil {
+		return err
+	}
+	if u, err = u.taking(targets); err != nil {
 		return err
 	}
 	u.readAhead(refsOf(targets))

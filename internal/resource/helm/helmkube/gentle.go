@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	sdk "helm.sh/helm/v4/pkg/kube"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,6 +21,27 @@ import (
 )
 
 // A release that is given back must keep what others have written in its objects, up to the moment of each write.
+
+// withoutOvertaken passes over the objects that another holder has written since the release did. Their values cannot
+// show that, since both may list the same. A failed event may have written without recording it, so there only values count.
+func (u update) withoutOvertaken(targets sdk.ResourceList) (sdk.ResourceList, error) {
+	if !u.Actor.Gentle || u.Failed {
+		return targets, nil
+	}
+	var overtaken sdk.ResourceList
+	held := targets.Difference(u.found).Difference(u.doubted)
+	err := u.eachLive(held, func(_ context.Context, info *resource.Info, live *unstructured.Unstructured) error {
+		object := u.hold(info)
+		if record, _ := object.Record(live); record.LastWrittenByAnother(object.Actor) {
+			object.Warn("did not put an object back", "it has been written since by "+record.Others(object.Actor).String())
+			u.mu.Lock()
+			defer u.mu.Unlock()
+			overtaken = append(overtaken, info)
+		}
+		return nil
+	})
+	return targets.Difference(overtaken), err
+}
 
 // writeGently decides again if the object has changed since it was read.
 func (u update) writeGently(target *resource.Info) (err error) {
