@@ -14,8 +14,14 @@ func (o *oracle) checkWrite(e event, th thing, now view) {
 	if th.kind == patch {
 		asked, sets := e.next.labels["old"]
 		restores := e.old.hasRestorePatch() || e.next.hasRestorePatch()
-		o.must(!isTheirs(was.oldLabel) || is.oldLabel == was.oldLabel || restores || sets && e.writes(th) && is.oldLabel == asked,
+		// A copy goes back to the patch that it came with, over the value that the undoing of that patch had brought back.
+		f := o.facts(th)
+		asCopied := f.isCopy && !e.writes(th) && was.oldLabel == f.broughtBack && is.oldLabel == f.displaced
+		o.must(!isTheirs(was.oldLabel) || is.oldLabel == was.oldLabel || restores || asCopied || sets && e.writes(th) && is.oldLabel == asked,
 			harm, th, was.oldLabel, is.oldLabel)
+		if isTheirs(is.oldLabel) && is.oldLabel != was.oldLabel {
+			f.broughtBack, f.displaced = is.oldLabel, was.oldLabel
+		}
 		return
 	}
 	// The Delete that rolls a chart's rename back undoes what that had put back.

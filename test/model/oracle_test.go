@@ -87,8 +87,8 @@ type facts struct {
 	original string
 	// unrecorded is a value that a chart may have written before it was cut short, and so could not record for the other holders.
 	unrecorded string
-	// broughtBack is another party's value that an event has last put back.
-	broughtBack string
+	// broughtBack is another party's value that an event has last put back, and displaced what a patch's target had until then.
+	broughtBack, displaced string
 }
 
 // round is what the oracle knows of the current deployment.
