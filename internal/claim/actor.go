@@ -1,13 +1,10 @@
-// Package claim decides who owns a thing. It is pure: each resource type stores the records itself.
+// Package claim decides who holds a thing. It is pure: each resource type stores the records itself.
 // docs/ownership.md describes the rules, and docs/formats.md the stored format.
 package claim
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
-	"regexp"
-	"strings"
+	"cmp"
+	"time"
 
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
@@ -20,27 +17,27 @@ type Actor struct {
 	ID string
 	// Properties and OldProperties are digests of the event's.
 	Properties, OldProperties string
-	// Aim is set by [Actor.AimAt], and Course by [Actor.Orient].
-	Aim    Aim
-	Course Course
-	// Blind says that no claim recorded its properties, so that Course is a guess.
-	Blind bool
+	// Target is set by [Actor.ChooseID].
+	Target TargetChange
+	// Returning is the ledger's word that the event goes back to properties that were in force.
+	Returning bool
+	// Aborting says that the actor takes back a Create or a move that never succeeded.
+	Aborting bool
+	// Secrets says that the properties have ResolveSecrets.
+	Secrets bool
 	// Gentle says that it only takes its own work back, and leaves the fields that anyone has set since.
 	Gentle bool
-	// Place is where the thing at hand is: see [Actor.At].
+	// Place is a digest of where the thing at hand is: see [Actor.At].
 	Place string
+
+	// at is what Place is a digest of.
+	at location
 	// release is set where a Helm release acts, as the holder of its objects.
 	release string
-	// deleting says that the resource gives up all that it has at the target, and sweeps that it is a [Sweeper].
-	deleting, sweeps bool
-	// departed says that an earlier delivery of a move has left the old target, where anything may be by now.
-	departed bool
-	// revives is the id of an earlier life that a move takes up again.
-	revives string
+	// deleting says that the resource gives up all that it has at the target.
+	deleting bool
 	// afterUpdates says that the event is CloudFormation's own Delete, which comes after all the Updates of a rollback.
 	afterUpdates bool
-	// recent is the resource's freshest claim, which hands its memory on to all that the event writes.
-	recent Claim
 }
 
 // Writer is the actor for a Create or an Update.
@@ -52,15 +49,26 @@ func Writer(event cfnresponse.Event) Actor {
 	return a
 }
 
-var bareUUID = regexp.MustCompile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+// Deleter is the actor for a Delete event.
+func Deleter(event cfnresponse.Event) Actor {
+	a := Actor{Event: event, ID: event.PhysicalResourceID, deleting: true, afterUpdates: !event.CleanUp}
+	if !a.MadeByCDK() && TargetOf(a.ID) == "" {
+		a.ID = "" // the Create was cancelled, or died, before it could give one
+	}
+	a.Aborting = a.ID == "" || event.FailedCreate != ""
+	return a
+}
 
-// MadeByCDK reports whether the actor has the id that CDK's own handler left.
-func (a Actor) MadeByCDK() bool { return bareUUID.MatchString(a.ID) }
+// Aborter is the actor with which a Create or an Update clears away what never succeeded under an id: its
+// own work, or that of the move which it rolls back. An empty id stands for any but the event's own.
+func Aborter(event cfnresponse.Event, id string) Actor {
+	return Actor{Event: event, ID: id, Aborting: true, deleting: true}
+}
 
-func (a Actor) request() string    { return Digest(a.RequestID) }
-func (a Actor) invocation() string { return Digest(a.InvocationID) }
+// Deleting reports whether the actor is a [Deleter] or an [Aborter].
+func (a Actor) Deleting() bool { return a.deleting }
 
-// Key stands for this life of the resource, without naming it.
+// Key stands for the resource under its physical id, without naming it.
 func (a Actor) Key() string { return a.keyWith(a.ID) }
 
 func (a Actor) keyWith(id string) string {
@@ -70,45 +78,19 @@ func (a Actor) keyWith(id string) string {
 	return Digest(a.StackID, a.LogicalResourceID, id)
 }
 
-// Digest is a short, stable stand-in for a list of strings.
-func Digest(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
-	return hex.EncodeToString(sum[:6])
+// Date is when CloudFormation issued the event, in seconds since 1970, or 0 if that is not known.
+func (a Actor) Date() int64 { return max(0, a.Issued.Unix()) }
+
+// Before reports whether the event is known to be older than a date.
+func (a Actor) Before(date int64) bool { return a.Date() != 0 && a.Date() < date }
+
+// Now is the event's time in seconds since 1970: its date, or else when it arrived.
+func (a Actor) Now() int64 { return cmp.Or(a.Date(), a.Arrived.Unix()) }
+
+// rollbackWindow is how long after a change an event may be its rollback.
+const rollbackWindow = 24 * time.Hour
+
+// MayRollBack reports whether the event comes soon enough after a time to be the rollback of what happened then.
+func (a Actor) MayRollBack(then int64) bool {
+	return time.Unix(a.Now(), 0).Before(time.Unix(then, 0).Add(rollbackWindow))
 }
-
-// PropertiesDigest recognises a set of properties when it returns, whatever the order of its keys.
-func PropertiesDigest(raw json.RawMessage) string {
-	var tree any
-	if json.Unmarshal(raw, &tree) == nil {
-		raw, _ = json.Marshal(tree)
-	}
-	return Digest(string(raw))
-}
-
-const idPrefix = "cfnkube:"
-
-// NewID issues the physical id for a target. Every delivery of the event gets the same one.
-func NewID(event cfnresponse.Event, target string) string {
-	return idPrefix + target + ":" + Digest(event.StackID, event.LogicalResourceID, event.RequestID)
-}
-
-// TargetOf returns the target for which NewID issued id, or "" if it did not.
-func TargetOf(id string) string {
-	rest, ok := strings.CutPrefix(id, idPrefix)
-	if end := strings.LastIndex(rest, ":"); ok && end > 0 {
-		return rest[:end]
-	}
-	return ""
-}
-
-// Deleter is the actor for a Delete event.
-func Deleter(event cfnresponse.Event) Actor {
-	a := Actor{Event: event, ID: event.PhysicalResourceID, deleting: true, afterUpdates: !event.CleanUp}
-	if event.FailedCreate != "" || !a.MadeByCDK() && TargetOf(a.ID) == "" {
-		a.ID = ""
-	}
-	return a
-}
-
-// Sweeper is the actor that clears away what a failed change of target wrote, under whatever id.
-func Sweeper(event cfnresponse.Event) Actor { return Actor{Event: event, deleting: true, sweeps: true} }

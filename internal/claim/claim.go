@@ -1,50 +1,40 @@
 package claim
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
 
-// remembered is how many requests a claim recalls. Lambda redelivers within minutes, so a few suffice.
-const remembered = 10
+// ErrOvertaken stops an event that a later one of the same resource has followed.
+var ErrOvertaken = errors.New("a later event of this resource has taken over, so this one has stopped")
 
 // Claim is one resource's hold on a thing.
 type Claim struct {
 	Stack    string `json:"stack"`
 	Resource string `json:"resource"`
 	ID       string `json:"id"`
-	// Requests are digests of the latest request ids, oldest first; Failed are those known to have failed.
-	Requests []string `json:"requests,omitempty"`
-	Failed   []string `json:"failed,omitempty"`
-	// Issued is when CloudFormation issued the latest event, in seconds since 1970.
+	// Place is a digest of where the claim was made.
+	Place string `json:"place,omitempty"`
+	// Issued is the date of the event that stamped it. No older event may write or delete the thing.
 	Issued int64 `json:"issued,omitempty"`
+	// Properties is a digest of that event's, and Previous of its old ones if it went forward. They stand in for a missing ledger.
+	Properties string `json:"properties,omitempty"`
+	Previous   string `json:"previous,omitempty"`
+	// Listing is a digest of the object as that event listed it.
+	Listing string `json:"listing,omitempty"`
+	// Secrets says that the resource resolves secrets, so that nobody may store the thing's old values.
+	Secrets bool `json:"secrets,omitempty"`
+	// Restores says of a claim on a release that its properties have RestoreAdopted, for the objects that a successor drops.
+	Restores bool `json:"restores,omitempty"`
 	// Invocation is a digest of the invocation in which a Create made the claim.
 	Invocation string `json:"invocation,omitempty"`
 	// Prior is the id that the claim had before a Create of the same resource took it over.
 	Prior string `json:"prior,omitempty"`
-	// Revived is a digest of the request whose move took up this id again, and so issued none.
-	Revived string `json:"revived,omitempty"`
-	// Replaced is a digest of the properties in force before the latest event deleted and remade the thing.
-	Replaced string `json:"replaced,omitempty"`
-	// Properties is a digest of the properties last written, and Previous of those in force before.
-	Properties string `json:"properties,omitempty"`
-	Previous   string `json:"previous,omitempty"`
-	// Course is that of the latest event, unless it went forward. A copy of the event could not tell.
-	Course string `json:"course,omitempty"`
-	// Guessed says that it went forward only by the look of things, and so was borne with like a rollback.
-	Guessed bool `json:"guessed,omitempty"`
-	// Serial counts the resource's events, since one that does not write a thing leaves an older claim on it.
-	Serial int `json:"serial,omitempty"`
-	// Place is a digest of where the claim was made. The first release recorded none.
-	Place string `json:"place,omitempty"`
-	// Overtaken says that another holder has written the thing since.
-	Overtaken bool `json:"overtaken,omitempty"`
-	// Restores says of a claim on a release that its properties have RestoreAdopted, for the objects that a successor drops.
-	Restores bool `json:"restores,omitempty"`
-	// Gain is set while the event that made the claim is the latest, and could be undone.
-	Gain *Gain `json:"gain,omitempty"`
+	// Takeover is set for as long as the taking of the thing could be undone.
+	Takeover *Takeover `json:"gain,omitempty"`
 }
 
 // belongsTo reports whether the claim is that of the actor's resource. A release is the same in any stack.
@@ -62,6 +52,32 @@ func (c Claim) String() string {
 		stack = parts[1]
 	}
 	return c.Resource + " in stack " + stack
+}
+
+// StampedBy reports whether the actor's own event has stamped the claim. c may be nil.
+func (c *Claim) StampedBy(a Actor) bool {
+	return c != nil && c.ID == a.ID && c.Properties == a.Properties && c.Issued == a.Date()
+}
+
+// Resume hands a Create's claim to the invocation that tries again, whose clean-up must follow its work. c may be nil.
+func (c *Claim) Resume(a Actor) {
+	if c != nil && c.Invocation != "" {
+		c.Invocation = Digest(a.InvocationID)
+	}
+}
+
+// answersTo reports whether the actor may give the claim up. A logical id that is removed and added again
+// has another physical id, and a Delete for the earlier one must not touch it.
+func (c *Claim) answersTo(a Actor) bool {
+	switch {
+	case a.Before(c.Issued):
+		return false
+	case a.CleanUp:
+		return c.Invocation == Digest(a.InvocationID)
+	case a.ID == "":
+		return c.ID != a.PhysicalResourceID
+	}
+	return c.ID == a.ID
 }
 
 // Claims are all the holds on one thing, at most one for each resource.
@@ -86,97 +102,42 @@ func (cs Claims) String() string {
 	return strings.Join(names, " and ")
 }
 
-// Stamp records that the actor's event has written the thing, and makes the claim if there is none.
+// InStack reports whether one of the claims is of a resource in that stack.
+func (cs Claims) InStack(stackID string) bool {
+	return slices.ContainsFunc(cs, func(c Claim) bool { return c.Stack == stackID })
+}
+
+// Stamp records that the actor's event writes the thing, and makes the claim if there is none.
 func (cs *Claims) Stamp(a Actor) {
 	c := cs.Of(a)
 	if c == nil {
-		*cs = append(*cs, Claim{Stack: a.StackID, Resource: a.LogicalResourceID})
+		*cs = append(*cs, Claim{Resource: a.LogicalResourceID})
 		c = &(*cs)[len(*cs)-1]
 	}
-	switch {
-	case a.RequestType != cfnresponse.Create:
+	if a.RequestType != cfnresponse.Create {
 		c.Prior, c.Invocation = "", ""
-	case !c.latest(a):
-		c.Prior, c.Invocation = c.ID, a.invocation()
+	} else if c.ID != a.ID {
+		c.Prior, c.Invocation = c.ID, Digest(a.InvocationID)
 	}
-	if !c.latest(a) {
-		c.Replaced, c.Gain, c.Issued = "", nil, max(c.Issued, a.Issued.Unix())
-		c.Serial++
+	if c.Properties != a.Properties && !c.Provisional() {
+		c.Takeover = nil // the resource has built on it since, which makes it final
 	}
-	if a.revives != "" && a.revives == a.ID {
-		c.Revived = a.request()
+	c.Stack, c.ID, c.Place, c.Secrets = a.StackID, a.ID, a.Place, a.Secrets
+	c.Issued, c.Properties, c.Previous = max(c.Issued, a.Date()), a.Properties, a.OldProperties
+	if a.Returning {
+		c.Previous = "" // they may have failed, and another try at them goes forward
 	}
-	c.Stack, c.ID, c.Place = a.StackID, a.ID, a.Place
-	c.inherit(a)
-	c.follow(a)
-	c.proceed(a)
-}
-
-// proceed makes the actor's event the latest, and one that has not failed.
-func (c *Claim) proceed(a Actor) {
-	c.Requests = slices.DeleteFunc(c.Requests, func(r string) bool { return r == a.request() })
-	c.note(a.request())
-	c.Failed = slices.DeleteFunc(c.Failed, func(r string) bool { return r == a.request() || !slices.Contains(c.Requests, r) })
-}
-
-// Resume hands a Create's claim to the invocation that tries again, whose clean-up must follow its work. c may be nil.
-func (c *Claim) Resume(a Actor) {
-	if c != nil && c.Invocation != "" {
-		c.Invocation = a.invocation()
-	}
-}
-
-// MarkFailed records that the actor's event failed. c may be nil.
-func (c *Claim) MarkFailed(a Actor) {
-	if c == nil {
-		return
-	}
-	c.inherit(a)
-	c.note(a.request())
-	if !slices.Contains(c.Failed, a.request()) {
-		c.Failed = append(c.Failed, a.request())
-	}
-}
-
-func (c *Claim) note(request string) {
-	if !slices.Contains(c.Requests, request) {
-		c.Requests = append(c.Requests, request)
-		c.Requests = c.Requests[max(0, len(c.Requests)-remembered):]
-	}
-}
-
-func (c *Claim) last() string {
-	if c == nil || len(c.Requests) == 0 {
-		return ""
-	}
-	return c.Requests[len(c.Requests)-1]
-}
-
-// latest reports whether the actor's event is the last that the claim has seen. c may be nil.
-func (c *Claim) latest(a Actor) bool { return c.last() == a.request() }
-
-// answersTo reports whether the actor may give the claim up. A later life of the same logical id
-// has another physical id, and a Delete meant for an earlier life must not touch it.
-func (c *Claim) answersTo(a Actor) bool {
-	switch {
-	case a.CleanUp:
-		return c.Invocation == a.invocation()
-	case a.FailedCreate != "":
-		return c.last() == Digest(a.FailedCreate)
-	}
-	return a.ID == "" || a.ID == c.ID
 }
 
 // Withdraw removes the actor's claim, and reports whether that changed anything. A Create that never
-// succeeded hands the claim back to the life of the resource that held it before.
+// succeeded hands the claim back to the physical id that had it before.
 func (cs *Claims) Withdraw(a Actor) bool {
 	c := cs.Of(a)
 	if c == nil || !c.answersTo(a) {
 		return false
 	}
-	if a.ID == "" && c.Prior != "" {
+	if a.Aborting && c.Prior != "" {
 		c.ID, c.Prior, c.Invocation = c.Prior, "", ""
-		c.Requests = c.Requests[:max(0, len(c.Requests)-1)]
 		return true
 	}
 	*cs = slices.DeleteFunc(*cs, func(c Claim) bool { return c.belongsTo(a) })

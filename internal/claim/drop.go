@@ -1,9 +1,6 @@
 package claim
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
 // Terms say how a resource lets go of a thing.
 type Terms struct {
@@ -17,17 +14,20 @@ type Terms struct {
 	Neighbour bool
 	// Restore puts an adopted thing back as it was: see [Record.Owed].
 	Restore bool
-	// Failed says that the event which made the claim has failed.
+	// Failed says that the event which listed the thing did not succeed, where neither the actor nor a claim tells.
 	Failed bool
 	// Unclaimed says that the thing counts as a CDK-made resource's own without a claim.
 	Unclaimed bool
 	// Properties, if set, is the digest of properties whose return may take the thing back.
 	Properties string
-	// Tentative is as in [Release], and takes the place of Properties.
+	// Tentative is as in [Note], and takes the place of Properties.
 	Tentative bool
 	// MayAdopt says that those properties could adopt it anyway.
 	MayAdopt bool
 }
+
+// failed reports whether the hold never came into force.
+func (t Terms) failed(a Actor, c Claim) bool { return t.Failed || a.Aborting || c.Provisional() }
 
 // Verdict is what to do with a thing that a resource lets go of.
 type Verdict int
@@ -41,135 +41,113 @@ const (
 
 // Drop ends the actor's hold, and says what becomes of the thing and why.
 func (r *Record) Drop(a Actor, terms Terms) (verdict Verdict, why string) {
-	var was Claim
-	switch mine := r.Claims.Of(a); {
-	case mine != nil:
-		if was = *mine; !r.Claims.Withdraw(a) {
-			return Leave, "another event of this resource has claimed it"
-		}
-		// A move writes under a new id. This claim is of a rollback that could not read its target, and passed for a move.
-		r.Adopted = r.Adopted || a.sweeps && was.ID == a.PhysicalResourceID
-	case r.copiedFrom(a) && r.marked != "" && r.marked == a.release:
-		r.Adopted = r.Adopted || len(r.Claims) == 0 // only the annotations go, which would pass for a hold
-	case !r.ownsUnclaimed(a, terms):
-		return Leave, "this resource has no claim on it"
-	case !terms.Keep:
-		// It was the actor's own, so whoever has claimed it since is its heir.
-		r.Adopted, r.Original = false, nil
-		for _, heir := range r.Claims {
-			if heir.Gain != nil {
-				heir.Gain.Shared = true // which it could not see when it took the thing
-			}
-		}
+	was, refusal := r.withdraw(a, terms)
+	if refusal != "" {
+		return Leave, refusal
 	}
-	if r.marked == a.release {
-		r.marked = ""
-	}
-
 	holders := r.Others(a)
 	if earlier := r.Claims.Of(a); earlier != nil {
 		holders = append(holders, *earlier)
 	}
-	undoing := terms.Failed || was.Gain != nil && a.GoesBack()
-	force := terms.DeleteAdopted && a.ID != "" && !undoing
-	held := slices.ContainsFunc(holders, func(c Claim) bool { return !force || c.Stack == a.StackID || c.Stack == "" && terms.Neighbour })
+	// A return is a guess, and so never overrides anyone.
+	force := terms.DeleteAdopted && !terms.failed(a, was) && !a.Returning
 	switch {
-	case held:
+	case slices.ContainsFunc(holders, func(c Claim) bool { return !force || c.neighbours(a, terms) }):
 		why = "it is claimed by " + holders.String()
 	case terms.Keep:
 		why = "it is to be kept"
 	case r.Adopted && !force:
 		why = "it was there before any claim"
-	case r.givesBack(a, was, terms.Failed, undoing):
+	case r.givesBack(a, was, terms):
 		why = "this undoes a take-over, so it stays for the holder that it came from"
 	case terms.Irreplaceable:
 		why = "a rollback could not make it again in the apiVersion that is served"
 	default:
 		return Delete, "this resource was its last holder"
 	}
-	r.leaveNote(a, was, terms, held)
-	r.bequeath(a, terms)
+	r.leaveNote(a, was, terms)
+	r.handOver(a, terms)
 	return Save, why
+}
+
+// neighbours reports whether the claim may be of the actor's own stack.
+func (c Claim) neighbours(a Actor, terms Terms) bool {
+	return c.Stack == a.StackID || c.Stack == "" && terms.Neighbour
+}
+
+// withdraw ends whatever hold the actor has, and returns its claim if it had one. Otherwise it says why it cannot.
+func (r *Record) withdraw(a Actor, terms Terms) (was Claim, refusal string) {
+	switch mine := r.Claims.Of(a); {
+	case mine != nil:
+		was = *mine
+		if !r.Claims.Withdraw(a) {
+			return was, "another event of this resource has claimed it"
+		}
+	case r.CopiedFrom(a) && r.marked != "" && r.marked == a.release:
+		r.Adopted = r.Adopted || len(r.Claims) == 0 // only the annotations go, which would pass for a hold
+	case !r.ownsUnclaimed(a, terms):
+		return was, "this resource has no claim on it"
+	case !terms.Keep:
+		// It was the actor's own, so the hold of whoever has claimed it since is no adoption.
+		r.Adopted, r.Original = false, nil
+		for _, other := range r.Claims {
+			if other.Takeover != nil {
+				other.Takeover.Shared = true // which it could not see when it took the thing
+			}
+		}
+	}
+	if r.marked == a.release {
+		r.marked = ""
+	}
+	return was, ""
 }
 
 // ownsUnclaimed reports whether the thing is the actor's without a claim: one of a release, or one that CDK's handler made.
 func (r Record) ownsUnclaimed(a Actor, terms Terms) bool {
-	if r.copiedFrom(a) {
+	if r.CopiedFrom(a) {
 		return false
 	}
 	if a.release != "" {
 		return r.marked == a.release
 	}
-	return terms.Unclaimed && !terms.Keep && a.MadeByCDK() && r.ReleaseBy(a) == nil
+	return terms.Unclaimed && !terms.Keep && a.MadeByCDK() && r.NoteBy(a) == nil
 }
 
 // givesBack reports whether a rollback drops what it took from another holder, whose own rollback may be yet to come.
-func (r Record) givesBack(a Actor, was Claim, failed, undoing bool) bool {
-	if a.deleting && !failed {
+func (r Record) givesBack(a Actor, was Claim, terms Terms) bool {
+	if was.Takeover == nil || !was.Takeover.Shared {
+		return false
+	}
+	if !terms.failed(a, was) && a.deleting {
 		// A rollback sends its Deletes after all its Updates, so only another Delete can be yet to come.
-		return was.Gain != nil && was.Gain.Shared && was.Gain.recent(a) && r.awaitedByDelete()
+		return was.mayUndoTakeover(a) && r.awaitedByDelete()
 	}
-	if was.Gain != nil {
-		return was.Gain.Shared && undoing && (!a.afterUpdates || !r.giversHaveReturned(a))
+	if !terms.failed(a, was) {
+		return a.Returning
 	}
-	// A claim of the first release tells only that one Update has written it.
-	return was.Properties == "" && was.Invocation == "" && len(was.Requests) == 1 && r.awaited(a)
+	givers := r.givers(a)
+	allRolledBack := len(givers) > 0 && !slices.ContainsFunc(givers, func(note Note) bool { return !note.Returned })
+	return !a.afterUpdates || !allRolledBack
 }
 
-// leaveNote records the actor's going wherever a later event will need to know of it.
-func (r *Record) leaveNote(a Actor, was Claim, terms Terms, held bool) {
-	if r.Claims.Of(a) != nil {
-		return
-	}
-	// Adopting the thing again would restore its state only if it is adopted.
-	wayBack := terms.Tentative || terms.Properties != "" && (!terms.MayAdopt || !r.Adopted)
-	claimed := was.Resource != ""
-	// While others hold the thing, a late copy could join them. A Create that is cleaned up may rightly come again.
-	forCopies := held && !a.CleanUp && (claimed || a.release != "")
-	if forCDK := claimed && a.MadeByCDK(); !wayBack && !forCopies && !forCDK {
-		return
-	}
-	if terms.Failed && claimed && !was.latest(a) {
-		was.Failed = union(was.Failed, []string{was.last()})
-	}
-	was.inherit(a)
-	was.note(a.request())
-	r.putNote(Release{
-		By: a.keyWith(cmp.Or(was.ID, a.ID)), Properties: terms.Properties, Adopted: r.Adopted, Place: a.Place,
-		Requests: was.Requests, Failed: was.Failed, Issued: max(0, a.Issued.Unix()), Tentative: terms.Tentative,
-		Returned: terms.Properties != "" && a.GoesBack(), Brief: !wayBack && !a.MadeByCDK(),
-	})
-}
-
-// putNote replaces any note of the same holder, and forgets the oldest beyond the limit.
-func (r *Record) putNote(note Release) {
-	r.Released = append(slices.DeleteFunc(r.Released, func(earlier Release) bool { return earlier.By == note.By }), note)
-	r.Released = r.Released[max(0, len(r.Released)-remembered):]
-}
-
-// NoteDropped lets the rollback take back a thing that had lost the actor's claim, even if its other claims get lost too.
-func (r *Record) NoteDropped(a Actor) {
-	if r.ReleaseBy(a) == nil {
-		r.putNote(Release{By: a.Key(), Properties: a.OldProperties, Adopted: true, Place: a.Place})
-	}
-}
-
-// bequeath settles what the remaining holders have, once the actor has gone.
-func (r *Record) bequeath(a Actor, terms Terms) {
+// handOver settles what the remaining holders have, once the actor has gone.
+func (r *Record) handOver(a Actor, terms Terms) {
 	if len(r.Claims) == 0 {
-		r.Released, r.Original = slices.DeleteFunc(r.Released, func(note Release) bool { return note.Brief && r.marked == "" }), nil
+		r.Original = nil
 		return
 	}
 	// Neither type reads the other's way of asking to keep a thing.
 	if terms.Keep && slices.ContainsFunc(r.Claims, func(c Claim) bool { return (c.release() == "") != (a.release == "") }) {
 		r.Adopted = true
 	}
-	heir := &r.Claims[0]
-	alone := len(r.Claims) == 1 && !r.markedByAnother(heir.release())
-	if alone && a.deleting && !r.awaited(a) && heir.Gain != nil {
-		heir.Gain.Shared = false // nobody is left to give it back to
-		if !r.Adopted {
-			heir.Gain.Memory = Memory{}
-		}
+	last := &r.Claims[0]
+	alone := len(r.Claims) == 1 && !r.markedByAnother(last.release())
+	if !alone || !a.deleting || len(r.givers(a)) > 0 || last.Takeover == nil {
+		return
+	}
+	// Nobody is left to give it back to.
+	last.Takeover.Shared = false
+	if !last.Provisional() {
+		last.Takeover = nil
 	}
 }

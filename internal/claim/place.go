@@ -5,31 +5,56 @@ import (
 	"strings"
 )
 
-// At returns the actor as it deals with the thing that the parts name, such as cluster, kind, namespace and name.
-func (a Actor) At(parts ...string) Actor {
-	a.Place = Digest(parts...)
+// location is where a thing is. The target is as in a physical id, and the name tells a manifest's objects apart.
+type location struct {
+	target string
+	name   []string
+}
+
+func (l location) digest() string { return Digest(append([]string{l.target}, l.name...)...) }
+
+// At returns the actor as it deals with a thing: a target, or one object in a cluster.
+func (a Actor) At(target string, name ...string) Actor {
+	a.at = location{target, name}
+	a.Place = a.at.digest()
 	return a
 }
 
-// Localize sets aside what was copied from another place, as by a restore from a backup. A claim of the
-// first release records no place, so the actor's own counts only if it is known to have had the thing.
-func (r *Record) Localize(a Actor, had bool) {
-	elsewhere := func(place string) bool { return place != "" && place != a.Place }
-	r.Released = slices.DeleteFunc(slices.Clone(r.Released), func(note Release) bool { return elsewhere(note.Place) })
+// madeHere reports whether the claim was made where the actor finds it. One without a place has only its id to tell.
+func (c Claim) madeHere(a Actor) bool {
+	if c.Place != "" {
+		return c.Place == a.Place
+	}
+	return TargetOf(c.ID) == "" || a.at.target == "" || TargetOf(c.ID) == a.at.target
+}
+
+// madeUnderAnotherName reports whether the claim is known to have been made on another thing, and not on this one
+// in another cluster.
+func (c Claim) madeUnderAnotherName(a Actor) bool {
+	origin := location{TargetOf(c.ID), a.at.name}
+	if origin.target == "" {
+		return false
+	}
+	_, there, _ := strings.Cut(origin.target, "/")
+	_, here, _ := strings.Cut(a.at.target, "/")
+	return there != here || c.Place != "" && c.Place != origin.digest()
+}
+
+// Localize sets aside what was copied from another place, as by a restore from a backup, or by a controller
+// that hands an object's annotations to its child. Call it on each record that is read.
+func (r *Record) Localize(a Actor) {
+	r.Notes = slices.DeleteFunc(slices.Clone(r.Notes), func(note Note) bool { return note.Place != "" && note.Place != a.Place })
 	var here Claims
-	misled := false // those who have claimed it since took a copy without a place for a holder
 	for _, c := range r.Claims {
-		known := had || slices.Contains(c.Requests, a.request()) || a.Aim == Move && c.ID == a.ID
-		// A move writes under a new id, so a claim with the id that its rollback returns to came with a backup.
-		known = known && (!a.sweeps || c.ID != a.PhysicalResourceID)
-		if elsewhere(c.Place) || c.Place == "" && c.belongsTo(a) && !known {
-			r.Copied = union(r.Copied, []string{holderKey(c.Stack, c.Resource)})
-			misled = misled || c.Place == "" && !r.Adopted
-		} else {
+		key := holderKey(c.Stack, c.Resource)
+		switch {
+		case c.madeHere(a):
 			here = append(here, c)
+		case !c.madeUnderAnotherName(a) && !slices.Contains(r.Copied, key):
+			r.Copied = append(slices.Clone(r.Copied), key)
 		}
 	}
-	if misled || len(here) < len(r.Claims) && !slices.ContainsFunc(here, func(c Claim) bool { return c.Place != "" }) {
+	if len(here) == 0 && len(r.Claims) > 0 {
 		r.Adopted, r.Original, r.Labels = true, nil, nil
 	}
 	r.Claims = here
@@ -42,37 +67,7 @@ func holderKey(stack, resource string) string {
 	return Digest(stack, resource)
 }
 
-// copiedFrom reports whether the thing came with a claim that the actor's resource made elsewhere.
-func (r Record) copiedFrom(a Actor) bool {
+// CopiedFrom reports whether the thing came with a claim that the actor's resource made in another cluster.
+func (r Record) CopiedFrom(a Actor) bool {
 	return slices.Contains(r.Copied, holderKey(a.StackID, a.LogicalResourceID))
-}
-
-// MadeAt returns the actor's claim for [Actor.AimAt], unless it was made at another target.
-func (cs Claims) MadeAt(a Actor, target string) *Claim {
-	c := cs.Of(a)
-	if c == nil || c.Place != "" && c.Place != a.Place {
-		return nil
-	}
-	if c.Place == "" && TargetOf(c.ID) != target {
-		return nil // with an id of CDK's it may be a copy, and a move taken for a rollback would clear the old target at once
-	}
-	return c
-}
-
-// Served returns a stand-in for [Claims.MadeAt] if the resource has let go of the thing since this very event held it, under
-// the id that the event came with or under the one that it issued. A late copy would otherwise pass for a new move.
-func (r Record) Served(a Actor, target string) *Claim {
-	for _, a.ID = range []string{a.PhysicalResourceID, NewID(a.Event, target)} {
-		if note := r.ReleaseBy(a); note != nil && slices.Contains(note.Requests, a.request()) {
-			return &Claim{ID: a.ID}
-		}
-	}
-	return nil
-}
-
-// Locate gives the actor's claim, if it has one, its place.
-func (r *Record) Locate(a Actor) {
-	if c := r.Claims.Of(a); c != nil {
-		c.Place = a.Place
-	}
 }

@@ -25,10 +25,10 @@ const (
 type Record struct {
 	Version int `json:"v"`
 	// Adopted says that the thing was there before any claim.
-	Adopted  bool      `json:"adopted,omitempty"`
-	Claims   Claims    `json:"claims,omitempty"`
-	Released []Release `json:"released,omitempty"`
-	// Copied are digests of the holders whose claims came with the thing from another place.
+	Adopted bool   `json:"adopted,omitempty"`
+	Claims  Claims `json:"claims,omitempty"`
+	Notes   []Note `json:"released,omitempty"`
+	// Copied are digests of the holders whose claims came with the thing from another cluster.
 	Copied []string `json:"copied,omitempty"`
 	// Original is what an adopted thing was like before any claim, if a holder has asked to keep that.
 	Original *Memory `json:"original,omitempty"`
@@ -37,29 +37,6 @@ type Record struct {
 
 	// marked is the release that the object's own annotations name.
 	marked string
-}
-
-// Release remembers that a resource let go of the thing. It holds nothing. It lets a rollback take
-// the thing back, gives a late copy away, and stops a CDK-made resource from mistaking the thing for one
-// of its unclaimed own.
-type Release struct {
-	By string `json:"by"`
-	// Properties is a digest of the last properties that listed the thing.
-	Properties string `json:"properties,omitempty"`
-	Adopted    bool   `json:"adopted,omitempty"`
-	// Place, Requests, Failed and Issued are as in the claim.
-	Place    string   `json:"place,omitempty"`
-	Requests []string `json:"requests,omitempty"`
-	Failed   []string `json:"failed,omitempty"`
-	Issued   int64    `json:"issued,omitempty"`
-	// Tentative says that the event which let go is one that a Delete undoes, such as the Create of a rename.
-	Tentative bool `json:"tentative,omitempty"`
-	// Restored has a digest of each field that such an event put back, as it left it. Its undoing may write those.
-	Restored []string `json:"restored,omitempty"`
-	// Returned says that it was an Update that went back.
-	Returned bool `json:"returned,omitempty"`
-	// Brief says that the note goes with the last holder.
-	Brief bool `json:"brief,omitempty"`
 }
 
 // Parse reads a stored record. The empty string is the record of an unclaimed thing.
@@ -79,7 +56,7 @@ func Parse(text string) (Record, error) {
 
 // Encode returns the text to store, which is empty if there is nothing to remember.
 func (r Record) Encode() string {
-	if len(r.Claims) == 0 && len(r.Released) == 0 && len(r.Copied) == 0 {
+	if len(r.Claims) == 0 && len(r.Notes) == 0 && len(r.Copied) == 0 {
 		return ""
 	}
 	if r.Version = version; !r.Adopted || len(r.Claims) == 0 {
@@ -95,31 +72,27 @@ func NeedsRoom(annotation, record string) string {
 		"such as kubectl.kubernetes.io/last-applied-configuration", len(annotation+record), annotation)
 }
 
-// Stamp claims the thing for the actor. The claim replaces its note, which may be all that recalls the event that left it.
+// Stamp claims the thing for the actor, in place of any note that it left.
 func (r *Record) Stamp(a Actor) {
 	r.Claims.Stamp(a)
-	if note := r.ReleaseBy(a); note != nil {
-		c := r.Claims.Of(a)
-		c.Requests, c.Failed = weave(note.Requests, c.Requests), union(c.Failed, note.Failed)
-		c.proceed(a)
-	}
-	r.Released = slices.DeleteFunc(r.Released, func(rel Release) bool { return rel.By == a.Key() })
+	r.dropNote(a.Key())
 }
 
-// ClaimForCDK claims what a CDK-made resource holds without a claim, before it moves away. Its id does
-// not name its target, so only by this claim can a rollback tell that it is one.
+// ClaimForCDK claims what a CDK-made resource holds without a claim: see [Actor.Leaving].
 func (r *Record) ClaimForCDK(a Actor) {
-	if a.MadeByCDK() && r.Claims.Of(a) == nil && r.ReleaseBy(a) == nil && !r.copiedFrom(a) {
+	if a.MadeByCDK() && r.Claims.Of(a) == nil && r.NoteBy(a) == nil && !r.CopiedFrom(a) {
 		r.Adopted = false
 		r.Stamp(a)
 	}
-	r.Locate(a)
 }
 
-// ReleaseBy returns the note that the actor left when it let go, or nil.
-func (r Record) ReleaseBy(a Actor) *Release {
-	if i := slices.IndexFunc(r.Released, func(rel Release) bool { return rel.By == a.Key() }); i >= 0 {
-		return &r.Released[i]
-	}
-	return nil
+// Fenced reports whether a later event of the actor's resource has claimed the thing, or let go of it.
+func (r Record) Fenced(a Actor) bool {
+	mine, note := r.Claims.Of(a), r.NoteBy(a)
+	return mine != nil && a.Before(mine.Issued) || note != nil && a.Before(note.Issued)
+}
+
+// HoldsSecrets reports whether one of the holders resolves secrets.
+func (r Record) HoldsSecrets() bool {
+	return slices.ContainsFunc(r.Claims, func(c Claim) bool { return c.Secrets })
 }

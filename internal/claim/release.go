@@ -15,7 +15,7 @@ const releasePrefix = "release "
 // ForRelease returns the actor under which a release, given as NAMESPACE/NAME, holds objects in the event.
 func (a Actor) ForRelease(name string) Actor {
 	a.release, a.LogicalResourceID, a.ID = name, releasePrefix+name, name
-	a.RequestType, a.FailedCreate, a.CleanUp, a.sweeps, a.recent = cfnresponse.Update, "", false, false, Claim{}
+	a.RequestType, a.CleanUp = cfnresponse.Update, false
 	return a
 }
 
@@ -32,7 +32,7 @@ func (c Claim) release() string {
 
 // Mark tells the record which release the object's annotations name. One that has let go of it holds nothing.
 func (r *Record) Mark(release string) {
-	if release != "" && r.ReleaseBy(Actor{}.ForRelease(release)) == nil {
+	if release != "" && r.NoteBy(Actor{}.ForRelease(release)) == nil {
 		r.marked = release
 	}
 }

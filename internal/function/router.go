@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/suggest"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -44,6 +45,8 @@ func (r router) handle(ctx context.Context, event cfnresponse.Event) (result cfn
 	switch names := r.types.Names(); {
 	case r.broken != nil:
 		err = r.broken
+	case ledger.Expired(event):
+		return result, ledger.ErrExpired
 	case !served:
 		err = fmt.Errorf("this function does not serve the type %q%s; it serves %s",
 			suggest.Short(event.ResourceType), suggest.Hint(event.ResourceType, names), strings.Join(names, ", "))

@@ -73,8 +73,8 @@ const MistakePassed = "let a mistake pass, since this may be a rollback to it"
 
 // Judge refuses properties that an earlier release misread, but only going forward. A rollback must be
 // able to return to them, so otherwise they are read as before, with a warning.
-func (r Request) Judge(misreading error, course claim.Course) error {
-	if misreading == nil || course == claim.Forward {
+func (r Request) Judge(misreading error, mayBeRollback bool) error {
+	if misreading == nil || !mayBeRollback {
 		return misreading
 	}
 	r.Warn(time.Now(), MistakePassed, "error", misreading.Error())

@@ -36,7 +36,7 @@ func (f Function) obstacle(ctx context.Context, req request, mode Mode, times sc
 	case mode == Framework:
 		return errors.New("CDK's provider framework allows one invocation only: to wait longer, make the function the ServiceToken")
 	case times.overall.Sub(times.work) <= times.grace:
-		return fmt.Errorf("ServiceTimeout (%s) is used up", req.serviceTimeout)
+		return fmt.Errorf("ServiceTimeout (%s) is used up", req.ServiceTimeout)
 	case f.Reinvoke == nil, invokedARN(ctx) == "", os.Getenv("AWS_SAM_LOCAL") == "true":
 		return errors.New("the function cannot invoke itself here")
 	case !usable(req.responseURL):

@@ -53,6 +53,8 @@ type Event struct {
 
 	// Issued is when CloudFormation signed the ResponseURL, to the second, or zero. Every delivery has the same.
 	Issued time.Time
+	// ServiceTimeout is how long after that CloudFormation waits for the answer.
+	ServiceTimeout time.Duration
 	// Arrived is when the first invocation for this delivery began.
 	Arrived time.Time
 	// Deadline is when the work must end, over all invocations. It lies beyond the context's own
@@ -89,12 +91,11 @@ type Handler func(ctx context.Context, event Event) (Result, error)
 // request is an event together with what only the protocol needs.
 type request struct {
 	Event
-	responseURL    string
-	serviceToken   string
-	serviceTimeout time.Duration
-	payload        []byte
-	earlier        int    // how many invocations have worked on it before
-	earlierID      string // the physical id that they reported
+	responseURL  string
+	serviceToken string
+	payload      []byte
+	earlier      int    // how many invocations have worked on it before
+	earlierID    string // the physical id that they reported
 }
 
 // parseRequest reads whatever it can, since a malformed event still deserves an answer.
@@ -122,12 +123,12 @@ func parseRequest(payload []byte) (request, error) {
 			ResourceProperties:    fields["ResourceProperties"],
 			OldResourceProperties: fields["OldResourceProperties"],
 			InvocationID:          rand.Text(),
+			ServiceTimeout:        time.Hour,
 			Arrived:               time.Now(),
 		},
-		responseURL:    text(fields["ResponseURL"]),
-		serviceToken:   text(fields["ServiceToken"]),
-		serviceTimeout: time.Hour,
-		payload:        payload,
+		responseURL:  text(fields["ResponseURL"]),
+		serviceToken: text(fields["ServiceToken"]),
+		payload:      payload,
 	}
 	if c := (continuation{}); json.Unmarshal(fields[continuationKey], &c) == nil && c.Earlier > 0 {
 		req.Arrived, req.InvocationID, req.Continued = c.Arrived, c.InvocationID, c.State
@@ -140,7 +141,7 @@ func parseRequest(payload []byte) (request, error) {
 		req.serviceToken = text(properties["ServiceToken"])
 	}
 	if seconds, err := strconv.ParseUint(strings.TrimSpace(text(properties["ServiceTimeout"])), 10, 16); err == nil && seconds > 0 {
-		req.serviceTimeout = min(time.Duration(seconds)*time.Second, time.Hour)
+		req.ServiceTimeout = min(time.Duration(seconds)*time.Second, time.Hour)
 	}
 	return req, nil
 }

@@ -29,12 +29,12 @@ func newSchedule(ctx context.Context, req request, mode Mode) schedule {
 	if deadline, ok := ctx.Deadline(); ok {
 		total = time.Until(deadline)
 	}
-	total = min(total, req.serviceTimeout)
+	total = min(total, req.ServiceTimeout)
 	if mode == Framework {
 		total = min(total, frameworkLimit)
 	}
 	reserve := func(of time.Duration) time.Duration { return min(of/5, 30*time.Second) }
-	overall := req.Arrived.Add(req.serviceTimeout - reserve(req.serviceTimeout))
+	overall := req.Arrived.Add(req.ServiceTimeout - reserve(req.ServiceTimeout))
 	end := time.Now().Add(min(total-reserve(total), max(0, time.Until(overall))))
 	s := schedule{work: end, overall: overall, cleanUp: end, grace: reserve(total) / 3}
 	if mode == Framework && req.RequestType == Create {

@@ -34,8 +34,6 @@ type Object struct {
 	Client *kube.Client
 	Ref    kube.Ref
 	Actor  claim.Actor
-	// Had says that the holder is known to have had the object before this event.
-	Had bool
 	// Warn is told what is left undone.
 	Warn func(message, why string)
 }
@@ -73,7 +71,8 @@ func (o Object) Record(live *unstructured.Unstructured) (claim.Record, error) {
 		const remedy = "use the release that wrote it, or remove it"
 		return record, fmt.Errorf("%s: cannot read the annotation %s: %w; %s", o.Ref, claim.ManifestAnnotation, err, remedy)
 	}
-	if record.Localize(o.Actor, o.Had); live != nil && len(record.Claims) == 0 {
+	record.Localize(o.Actor)
+	if live != nil && len(record.Claims) == 0 {
 		record.Labels = PruneLabels(live)
 	}
 	if release := MarkedBy(live); release != "" && (release == o.Actor.Release() || !onlyOffered(live)) {
@@ -82,21 +81,9 @@ func (o Object) Record(live *unstructured.Unstructured) (claim.Record, error) {
 	return record, nil
 }
 
-// MayBeCopy reports whether the holder's claim on live records no place, and someone else has brought it there.
-func (o Object) MayBeCopy(live *unstructured.Unstructured) bool {
-	record, _ := claim.Parse(Stored(live))
-	if mine := record.Claims.Of(o.Actor); mine == nil || mine.Place != "" {
-		return false
-	}
-	// A restore may bring the managers along, with their dates. A create dates its own before admission, which takes a while.
-	made := metav1.NewTime(live.GetCreationTimestamp().Add(-time.Minute))
-	ours := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager && !e.Time.Before(&made) }
-	return !slices.ContainsFunc(live.GetManagedFields(), ours)
-}
-
-// MayBeStripped reports whether a manifest has written live, which has no record now.
-func MayBeStripped(live *unstructured.Unstructured) bool {
-	return Stored(live) == "" && slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager })
+// WrittenByManifest reports whether some manifest has written live, whatever has become of its claims.
+func WrittenByManifest(live *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager })
 }
 
 // onlyOffered reports whether a manifest lists Helm's annotations itself, and Helm has never written the object.
@@ -114,29 +101,13 @@ func onlyOffered(live *unstructured.Unstructured) (offered bool) {
 func (o Object) Edit(
 	ctx context.Context, live *unstructured.Unstructured, edit func(*claim.Record, *unstructured.Unstructured) error,
 ) (*unstructured.Unstructured, error) {
-	return o.rewrite(ctx, live, func(record *claim.Record, seen *unstructured.Unstructured) (bool, error) {
-		before := record.Encode()
-		err := edit(record, seen)
-		return record.Encode() != before, err
-	})
-}
-
-// SetCopiesAside stores that claims came from elsewhere, which [Object.Edit] does only along with a change.
-func (o Object) SetCopiesAside(ctx context.Context, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	return o.rewrite(ctx, live, func(record *claim.Record, seen *unstructured.Unstructured) (bool, error) {
-		return record.Encode() != Stored(seen), nil
-	})
-}
-
-func (o Object) rewrite(
-	ctx context.Context, live *unstructured.Unstructured, edit func(*claim.Record, *unstructured.Unstructured) (changed bool, _ error),
-) (*unstructured.Unstructured, error) {
 	err := o.Client.Reconcile(ctx, o.Ref, live, func(seen *unstructured.Unstructured) error {
 		record, err := o.Record(seen)
 		if live = seen; seen == nil || err != nil {
 			return err
 		}
-		if changed, err := edit(&record, seen); err != nil || !changed {
+		before := record.Encode()
+		if err := edit(&record, seen); err != nil || record.Encode() == before {
 			return err
 		}
 		written, err := o.Client.Annotate(ctx, o.Ref, seen, claim.ManifestAnnotation, record.Encode())
@@ -164,8 +135,7 @@ func (o Object) store(
 ) (*unstructured.Unstructured, error) {
 	if harmless := o.harmless(live, old); len(harmless) > 0 {
 		restored := &unstructured.Unstructured{Object: fielddiff.PutBack(live.Object, harmless)}
-		record.PutBack(o.Actor)
-		if note := record.ReleaseBy(o.Actor); note != nil && note.Tentative {
+		if note := record.NoteBy(o.Actor); note != nil && note.Tentative {
 			for _, f := range fielddiff.Changes(restored.Object, live.Object) {
 				note.Restored = append(note.Restored, f.DigestIn(restored.Object))
 			}

@@ -1,11 +1,14 @@
 package holding
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
 )
 
 // KeepAnnotation asks a manifest to release an object instead of deleting it.
@@ -20,6 +23,20 @@ func Kept(obj *unstructured.Unstructured) bool {
 // KeptByHelm reports whether an object asks the same of a release.
 func KeptByHelm(obj *unstructured.Unstructured) bool {
 	return strings.EqualFold(strings.TrimSpace(annotation(obj, "helm.sh/resource-policy")), "keep")
+}
+
+// HoldsSecrets reports whether an object is a Secret, or has a holder or a patch that resolves secrets. Its values
+// must then go into no record.
+func HoldsSecrets(live *unstructured.Unstructured) bool {
+	var patched struct{ Patches []struct{ Secret bool } }
+	_ = json.Unmarshal([]byte(annotation(live, claim.PatchAnnotation)), &patched) // a record that cannot be read tells nothing
+	record, _ := claim.Parse(Stored(live))
+	for _, patch := range patched.Patches {
+		if patch.Secret {
+			return true
+		}
+	}
+	return record.HoldsSecrets() || live.GroupVersionKind().GroupKind().String() == "Secret"
 }
 
 // PruneLabels are those by which CDK's handler knows an object as some resource's.

@@ -35,12 +35,12 @@ type Write struct {
 
 // Remembers reports whether the holder's write must note what it changes in an object that exists.
 func (o Object) Remembers(record claim.Record, restore bool) bool {
-	return record.Gained(o.Actor) != nil || record.Adopted && (restore || record.Original != nil)
+	return record.Taking(o.Actor) != nil || record.Adopted && (restore || record.Original != nil)
 }
 
 // CheckRestore refuses RestoreAdopted for an adopted Secret, except in a rollback.
 func (o Object) CheckRestore(record claim.Record) error {
-	if o.isSecret() && record.Adopted && !o.Actor.GoesBack() {
+	if o.isSecret() && record.Adopted && !o.Actor.Returning {
 		return fmt.Errorf("%s is adopted, and RestoreAdopted cannot put it back, since a Secret's old values never go into an "+
 			"annotation; give it a resource without RestoreAdopted", o.Ref)
 	}
@@ -53,14 +53,14 @@ func (o Object) isSecret() bool { return o.Ref.GroupKind().String() == "Secret" 
 // this event can undo a take-over, even if they may not be stored.
 func (o Object) Remember(record *claim.Record, w Write) (taken []fielddiff.Field) {
 	earlier, _ := o.Record(w.Before)
-	if gain := record.Gained(o.Actor); gain != nil {
-		before := cmp.Or(earlier.Gained(o.Actor), &claim.Gain{}).Memory
+	if taking := record.Taking(o.Actor); taking != nil {
+		before := cmp.Or(earlier.Taking(o.Actor), &claim.Takeover{}).Memory
 		taken = w.since(before)
-		gain.Memory = o.memoryOf(taken, w, before)
+		taking.Memory = o.memoryOf(taken, w, before)
 	}
 	if record.Adopted && (w.Restore || record.Original != nil) {
-		// RestoreAdopted may have come one event after the adoption.
-		adoption := cmp.Or(cmp.Or(earlier.Claims.Of(o.Actor), &claim.Claim{}).Gain, &claim.Gain{})
+		// RestoreAdopted may have come while the take-over could still be undone.
+		adoption := cmp.Or(cmp.Or(earlier.Claims.Of(o.Actor), &claim.Claim{}).Takeover, &claim.Takeover{})
 		before := *cmp.Or(earlier.Original, &adoption.Memory)
 		record.Original = new(o.memoryOf(w.since(before), w, before))
 	}
@@ -70,14 +70,14 @@ func (o Object) Remember(record *claim.Record, w Write) (taken []fielddiff.Field
 // Listed takes the fields that the holder has just listed out of what other holders would put back.
 func (o Object) Listed(record *claim.Record, listing *unstructured.Unstructured) {
 	for _, other := range record.Others(o.Actor) {
-		if other.Gain == nil || other.Gain.Empty() {
+		if other.Takeover == nil || other.Takeover.Empty() {
 			continue
 		}
-		rest := slices.DeleteFunc(fieldsOf(other.Gain.Memory), func(f fielddiff.Field) bool {
+		rest := slices.DeleteFunc(fieldsOf(other.Takeover.Memory), func(f fielddiff.Field) bool {
 			return !f.Made && fielddiff.ValueAt(listing.Object, f.Path) != nil
 		})
-		if other.Gain.Memory = (claim.Memory{}); len(rest) > 0 {
-			other.Gain.Old, _ = json.Marshal(rest)
+		if other.Takeover.Memory = (claim.Memory{}); len(rest) > 0 {
+			other.Takeover.Old, _ = json.Marshal(rest)
 		}
 	}
 }
@@ -92,7 +92,7 @@ func (o Object) following(record claim.Record, w Write) claim.Record {
 
 // WarnIfUnsaved tells that a record lacks old values which a later event may need.
 func (o Object) WarnIfUnsaved(record claim.Record) {
-	if gain := record.Gained(o.Actor); gain != nil && gain.Unsaved || record.Original != nil && record.Original.Unsaved {
+	if taking := record.Taking(o.Actor); taking != nil && taking.Unsaved || record.Original != nil && record.Original.Unsaved {
 		o.Warn("only this event can put the object back as it was", "its old values are secret or too large to be recorded")
 	}
 }
@@ -120,7 +120,7 @@ func (o Object) memoryOf(fields []fielddiff.Field, w Write, before claim.Memory)
 			used += len(key) + len(value)
 		}
 	}
-	secret := o.isSecret() || slices.ContainsFunc(fields, func(f fielddiff.Field) bool {
+	secret := HoldsSecrets(w.Before) || slices.ContainsFunc(fields, func(f fielddiff.Field) bool {
 		ours, _ := json.Marshal(fielddiff.ValueAt(w.After.Object, f.Path))
 		return w.Secrets.In(string(ours) + string(f.Old) + strings.Join(f.Path, ""))
 	})
@@ -162,15 +162,16 @@ func (o Object) Undo(ctx context.Context, taken []fielddiff.Field) (live *unstru
 	}
 	err = o.Client.Reconcile(ctx, o.Ref, live, func(seen *unstructured.Unstructured) error {
 		record, err := o.Record(seen)
-		gain := record.Gained(o.Actor)
-		if live = seen; err != nil || gain == nil || gain.Empty() {
+		taking := record.Taking(o.Actor)
+		if live = seen; err != nil || taking == nil || taking.Empty() {
 			return err
 		}
-		old := fieldsOf(gain.Memory)
-		if gain.Unsaved {
+		old := fieldsOf(taking.Memory)
+		if taking.Unsaved {
 			old = taken
 		}
-		gain.Memory = claim.Memory{Unsaved: len(old) == 0} // an earlier delivery of the event may have taken it
+		taking.Memory = claim.Memory{Unsaved: len(old) == 0} // an earlier delivery of the event may have taken it
+		record.Claims.Of(o.Actor).Listing = ""
 		written, err := o.store(ctx, seen, record, old)
 		if err == nil {
 			live, undone = written, len(old) > 0

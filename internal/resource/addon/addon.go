@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/cfnkube/cfnkube/internal/aws/eksapi"
-	"github.com/cfnkube/cfnkube/internal/claim"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"

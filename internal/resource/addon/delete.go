@@ -11,7 +11,7 @@ import (
 
 	"github.com/cfnkube/cfnkube/internal/aws/awserr"
 	"github.com/cfnkube/cfnkube/internal/aws/eksapi"
-	"github.com/cfnkube/cfnkube/internal/claim"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 )
 
 // Tags have no version to make a write conditional on, so each claim is a tag of its own, which only

@@ -17,7 +17,7 @@ import (
 
 	"github.com/cfnkube/cfnkube/internal/aws/awserr"
 	"github.com/cfnkube/cfnkube/internal/aws/eksapi"
-	"github.com/cfnkube/cfnkube/internal/claim"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/retry"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -85,7 +85,7 @@ func (o *operation) decide(ctx context.Context, live *types.Addon, l *ledger) (s
 	over, failed := o.over(l)
 	// A tag does not say which way its event went, and a copy of one that it recalls has been judged already.
 	if l.delivery == claim.First && !over {
-		if err := o.req.Judge(o.misreading, o.actor.Course); err != nil {
+		if err := o.req.Judge(o.misreading, o.actor.Course != claim.Forward); err != nil {
 			return step{}, err
 		}
 	}

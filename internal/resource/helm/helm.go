@@ -8,9 +8,9 @@ import (
 	sdk "helm.sh/helm/v4/pkg/kube"
 
 	"github.com/cfnkube/cfnkube/internal/aws/secrets"
-	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
 	"github.com/cfnkube/cfnkube/internal/input/fetch"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmchart"
 	"github.com/cfnkube/cfnkube/internal/resource/props"

@@ -11,7 +11,7 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmchart"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
@@ -107,7 +107,7 @@ func (r *rollout) decide(rec record) (decision, error) {
 	if r.actor.Course == claim.Return && r.deployed() != nil && !r.ranSince(r.old, r.props) {
 		r.actor.UndoesUnfinished()
 	}
-	if err := r.req.Judge(r.props.misreading, r.actor.Course); err != nil {
+	if err := r.req.Judge(r.props.misreading, r.actor.Course != claim.Forward); err != nil {
 		return r.refusal(rec), err
 	}
 	overtook := rec.Overtook(r.actor)

@@ -7,8 +7,8 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	sdk "helm.sh/helm/v4/pkg/kube"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmchart"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmpatch"
 	"github.com/cfnkube/cfnkube/internal/resource/props"

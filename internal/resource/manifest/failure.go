@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
-	"github.com/cfnkube/cfnkube/internal/cluster/holding"
+	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"

@@ -7,10 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
-	"github.com/cfnkube/cfnkube/internal/cluster/holding"
+	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
 	"github.com/cfnkube/cfnkube/internal/input/schematypes"
 	"github.com/cfnkube/cfnkube/internal/input/secretref"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/redact"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -143,7 +143,7 @@ func (r *rollout) decide(ctx context.Context) (changes []resource.Change, _ erro
 	}
 	r.orient(ctx)
 	proven := r.provenCourse()
-	if err := r.req.Judge(r.new.misreading, proven); err != nil || r.inForce {
+	if err := r.req.Judge(r.new.misreading, proven != claim.Forward); err != nil || r.inForce {
 		return nil, err
 	}
 

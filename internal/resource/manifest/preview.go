@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/input/fetch"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/pretend"
 	"github.com/cfnkube/cfnkube/internal/preview"
 	"github.com/cfnkube/cfnkube/internal/resource"

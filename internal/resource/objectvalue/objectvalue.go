@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
@@ -48,7 +47,7 @@ func (h handler) read(ctx context.Context, req resource.Request) (result cfnresp
 	start := time.Now()
 	p, err := decode(req.New)
 	if err == nil {
-		err = req.Judge(p.misreading, claim.Unknown)
+		err = req.Judge(p.misreading, true)
 	}
 	if err != nil {
 		return result, err

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 )
 
 // An edited patch is the latest, and so wins over those that had set its fields after it. Its rollback lets them win again.

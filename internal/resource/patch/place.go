@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 )
 
 // A restore from a backup, or a copy under another name, brings the patches and their record along. They are in force,

@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/retry"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -78,7 +78,7 @@ func (u *update) planFound(ctx context.Context, err error) resource.Plan {
 		}}
 	}
 	if err = errors.Join(err, aimErr); err == nil {
-		err = u.req.Judge(u.new.misreading, u.actor.Course)
+		err = u.req.Judge(u.new.misreading, u.actor.Course != claim.Forward)
 	}
 	if err == nil && u.new.ResolveSecrets {
 		u.new.apply.resolved = runtime.DeepCopyJSONValue(u.new.apply.body)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 )
 
 const version = 1

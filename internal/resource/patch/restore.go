@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )

@@ -9,9 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/cfnkube/cfnkube/internal/apistatus"
-	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
 	"github.com/cfnkube/cfnkube/internal/input/secretref"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 )
 
 // unfit reports whether an error is a verdict on a patch's result, which no retry changes.

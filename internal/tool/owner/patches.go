@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 )
 
 // patchRecord is as much of the stored format as tells who patches what.

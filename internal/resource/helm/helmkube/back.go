@@ -11,7 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	"github.com/cfnkube/cfnkube/internal/cluster/holding"
+	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
 	"github.com/cfnkube/cfnkube/internal/managed"
 )
 

@@ -1,0 +1,225 @@
+// Package holding keeps the claims on a Kubernetes object, for manifests and charts alike. It reads and
+// writes; the package claim decides.
+package holding
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/cfnkube/cfnkube/internal/apistatus"
+	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
+	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// Helm's annotations, which name the release that lists an object.
+const (
+	releaseName      = "meta.helm.sh/release-name"
+	releaseNamespace = "meta.helm.sh/release-namespace"
+)
+
+// fieldManager is the name under which manifests are written.
+const fieldManager = "cfnkube"
+
+// Object is one object, as one holder deals with it.
+type Object struct {
+	Client *kube.Client
+	Ref    kube.Ref
+	Actor  claim.Actor
+	// Had says that the holder is known to have had the object before this event.
+	Had bool
+	// Warn is told what is left undone.
+	Warn func(message, why string)
+}
+
+// Place returns the actor as it deals with an object. The group is left out, since a kind may move to another.
+func Place(actor claim.Actor, cluster string, ref kube.Ref) claim.Actor {
+	return actor.At(cluster, ref.Kind, ref.Namespace, ref.Name)
+}
+
+// Stored is the text of the record on live, which may be nil.
+func Stored(live *unstructured.Unstructured) string {
+	return annotation(live, claim.ManifestAnnotation)
+}
+
+func annotation(live *unstructured.Unstructured, key string) string {
+	if live == nil {
+		return ""
+	}
+	value, _, _ := unstructured.NestedString(live.Object, "metadata", "annotations", key)
+	return value
+}
+
+// MarkedBy names the release in an object's annotations as NAMESPACE/NAME, or is empty.
+func MarkedBy(live *unstructured.Unstructured) string {
+	if name := annotation(live, releaseName); name != "" {
+		return annotation(live, releaseNamespace) + "/" + name
+	}
+	return ""
+}
+
+// Record reads the claims that count on live, which may be nil.
+func (o Object) Record(live *unstructured.Unstructured) (claim.Record, error) {
+	record, err := claim.Parse(Stored(live))
+	if err != nil {
+		const remedy = "use the release that wrote it, or remove it"
+		return record, fmt.Errorf("%s: cannot read the annotation %s: %w; %s", o.Ref, claim.ManifestAnnotation, err, remedy)
+	}
+	if record.Localize(o.Actor, o.Had); live != nil && len(record.Claims) == 0 {
+		record.Labels = PruneLabels(live)
+	}
+	if release := MarkedBy(live); release != "" && (release == o.Actor.Release() || !onlyOffered(live)) {
+		record.Mark(release)
+	}
+	return record, nil
+}
+
+// MayBeCopy reports whether the holder's claim on live records no place, and someone else has brought it there.
+func (o Object) MayBeCopy(live *unstructured.Unstructured) bool {
+	record, _ := claim.Parse(Stored(live))
+	if mine := record.Claims.Of(o.Actor); mine == nil || mine.Place != "" {
+		return false
+	}
+	// A restore may bring the managers along, with their dates. A create dates its own before admission, which takes a while.
+	made := metav1.NewTime(live.GetCreationTimestamp().Add(-time.Minute))
+	ours := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager && !e.Time.Before(&made) }
+	return !slices.ContainsFunc(live.GetManagedFields(), ours)
+}
+
+// MayBeStripped reports whether a manifest has written live, which has no record now.
+func MayBeStripped(live *unstructured.Unstructured) bool {
+	return Stored(live) == "" && slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager })
+}
+
+// onlyOffered reports whether a manifest lists Helm's annotations itself, and Helm has never written the object.
+func onlyOffered(live *unstructured.Unstructured) (offered bool) {
+	for _, e := range live.GetManagedFields() {
+		if e.Manager == "helm" {
+			return false
+		}
+		offered = offered || e.Manager == fieldManager && e.FieldsV1 != nil && strings.Contains(e.FieldsV1.GetRawString(), "f:"+releaseName)
+	}
+	return offered
+}
+
+// Edit changes the claims on the object, if it exists, and nothing else about it. It returns the object as last seen.
+func (o Object) Edit(
+	ctx context.Context, live *unstructured.Unstructured, edit func(*claim.Record, *unstructured.Unstructured) error,
+) (*unstructured.Unstructured, error) {
+	return o.rewrite(ctx, live, func(record *claim.Record, seen *unstructured.Unstructured) (bool, error) {
+		before := record.Encode()
+		err := edit(record, seen)
+		return record.Encode() != before, err
+	})
+}
+
+// SetCopiesAside stores that claims came from elsewhere, which [Object.Edit] does only along with a change.
+func (o Object) SetCopiesAside(ctx context.Context, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return o.rewrite(ctx, live, func(record *claim.Record, seen *unstructured.Unstructured) (bool, error) {
+		return record.Encode() != Stored(seen), nil
+	})
+}
+
+func (o Object) rewrite(
+	ctx context.Context, live *unstructured.Unstructured, edit func(*claim.Record, *unstructured.Unstructured) (changed bool, _ error),
+) (*unstructured.Unstructured, error) {
+	err := o.Client.Reconcile(ctx, o.Ref, live, func(seen *unstructured.Unstructured) error {
+		record, err := o.Record(seen)
+		if live = seen; seen == nil || err != nil {
+			return err
+		}
+		if changed, err := edit(&record, seen); err != nil || !changed {
+			return err
+		}
+		written, err := o.Client.Annotate(ctx, o.Ref, seen, claim.ManifestAnnotation, record.Encode())
+		if err == nil {
+			live = written
+		}
+		return err
+	})
+	return live, err
+}
+
+// Release stores a record that the holder has left, and with it puts back what is owed.
+func (o Object) Release(
+	ctx context.Context, live *unstructured.Unstructured, record claim.Record, owed claim.Memory,
+) (*unstructured.Unstructured, error) {
+	if owed.Unsaved {
+		o.Warn("could not put an object back as it was", "its old values were secret or too large to be recorded")
+	}
+	return o.store(ctx, live, record, fieldsOf(owed))
+}
+
+// store writes a record. A refusal of the old values must not stop that.
+func (o Object) store(
+	ctx context.Context, live *unstructured.Unstructured, record claim.Record, old []fielddiff.Field,
+) (*unstructured.Unstructured, error) {
+	if harmless := o.harmless(live, old); len(harmless) > 0 {
+		restored := &unstructured.Unstructured{Object: fielddiff.PutBack(live.Object, harmless)}
+		record.PutBack(o.Actor)
+		if note := record.ReleaseBy(o.Actor); note != nil && note.Tentative {
+			for _, f := range fielddiff.Changes(restored.Object, live.Object) {
+				note.Restored = append(note.Restored, f.DigestIn(restored.Object))
+			}
+		}
+		written, err := o.replace(ctx, live, restored, o.following(record, Write{Before: live, After: restored}))
+		if !Refused(err) {
+			return written, err
+		}
+		o.Warn("could not put an object back as it was", err.Error())
+	}
+	if o.remarks(live, record) {
+		return o.replace(ctx, live, live.DeepCopy(), record)
+	}
+	return o.Client.Annotate(ctx, o.Ref, live, claim.ManifestAnnotation, record.Encode())
+}
+
+// remarks reports whether Helm's annotations name the acting release, which no longer holds the object.
+func (o Object) remarks(obj *unstructured.Unstructured, record claim.Record) bool {
+	return MarkedBy(obj) != "" && MarkedBy(obj) == o.Actor.Release() && record.Claims.Of(o.Actor) == nil
+}
+
+func (o Object) replace(
+	ctx context.Context, live, obj *unstructured.Unstructured, record claim.Record,
+) (*unstructured.Unstructured, error) {
+	annotations := map[string]string{claim.ManifestAnnotation: record.Encode()}
+	if o.remarks(obj, record) {
+		annotations[releaseNamespace], annotations[releaseName], _ = strings.Cut(record.Release(), "/")
+	}
+	for key, value := range annotations {
+		if unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", key); value != "" {
+			_ = unstructured.SetNestedField(obj.Object, value, "metadata", "annotations", key)
+		}
+	}
+	obj.SetManagedFields(nil) // which the server then keeps
+	// The fields are that manifest's again. Helm's annotations must not be, or its next apply would remove them.
+	marks := MarkedBy(obj) != "" && MarkedBy(obj) != MarkedBy(live)
+	return o.Client.Patch(ctx, o.Ref, obj, kube.PatchOptions{AsApplied: record.SharedWithManifest(o.Actor) && !marks})
+}
+
+// Refused reports whether a write was turned down for what it says, so that neither reading again nor waiting would help.
+func Refused(err error) bool {
+	status := apistatus.Of(err)
+	invalid := apierrors.IsInvalid(err) && !status.Says("metadata.uid")
+	return invalid || status.Denied() || status.Malformed() || status.Says("failed calling webhook")
+}
+
+// PolicyLag is how long a rollback repeats a denied write, once it has undone a policy or a webhook.
+const PolicyLag = 15 * time.Second
+
+// Judges reports whether objects of a kind can refuse the writes of others.
+func Judges(gk schema.GroupKind) bool {
+	switch gk.Group {
+	case "admissionregistration.k8s.io", "constraints.gatekeeper.sh", "kyverno.io", "policies.kyverno.io":
+		return true
+	}
+	return gk.Group == "" && (gk.Kind == "ResourceQuota" || gk.Kind == "LimitRange")
+}
