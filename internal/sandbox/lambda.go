@@ -71,7 +71,7 @@ type FunctionOptions struct {
 	Aliases []string
 }
 
-// Function is one execution environment: it stays warm, and serves one event at a time.
+// Function is an execution environment: it stays warm, and serves one event at a time. [Function.Scale] adds others.
 type Function struct {
 	name     string
 	dir      string
@@ -79,12 +79,14 @@ type Function struct {
 	aliases  []string
 	emulator *process
 	proxy    *httptest.Server // only with aliases
-	busy     sync.Mutex
+	another  func(context.Context) (*Function, error)
+	idle     chan *Function // the environments that have no event, this one included
 
 	mu        sync.Mutex // guards the rest
-	qualifier string     // of the event that is being served
-	queued    int        // asynchronous events that have not ended
-	failures  []error    // of those that have
+	others    []*Function
+	qualifier string  // of the event that is being served
+	queued    int     // asynchronous events that have not ended
+	failures  []error // of those that have
 }
 
 // Binary builds functions/NAME, once, and returns its path.
@@ -102,6 +104,43 @@ func (l *Lambda) Binary(ctx context.Context, name string) (path string, err erro
 // StartFunction starts an execution environment for functions/NAME, under its role in template.yaml.
 // The binary starts with the first event.
 func (l *Lambda) StartFunction(ctx context.Context, name string, options FunctionOptions) (*Function, error) {
+	// A name of its own lets a function's events to itself find it.
+	unique := fmt.Sprintf("%s-%d", name, l.started.Add(1))
+	start := func(ctx context.Context) (*Function, error) { return l.startEnvironment(ctx, name, unique, options) }
+	f, err := start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f.another, f.idle = start, make(chan *Function, maxEnvironments)
+	f.idle <- f
+	if l.aws != nil {
+		l.aws.AddFunction(f.ARN(), localaws.Function{Aliases: f.aliases, Invoke: f.invoke, Enqueue: f.enqueue})
+	}
+	return f, nil
+}
+
+const maxEnvironments = 16
+
+// Scale adds an execution environment, so that the function can serve one more event at a time. They take turns.
+func (f *Function) Scale(ctx context.Context) error {
+	other, err := f.another(ctx)
+	if err != nil {
+		return err
+	}
+	f.mu.Lock()
+	f.others = append(f.others, other)
+	f.mu.Unlock()
+	f.idle <- other
+	return nil
+}
+
+func (f *Function) otherEnvironments() []*Function {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.others
+}
+
+func (l *Lambda) startEnvironment(ctx context.Context, name, unique string, options FunctionOptions) (*Function, error) {
 	binary, err := l.Binary(ctx, name)
 	if err != nil {
 		return nil, err
@@ -116,8 +155,7 @@ func (l *Lambda) StartFunction(ctx context.Context, name string, options Functio
 	if err := errors.Join(addressErr, runtimeErr, dirErr); err != nil {
 		return nil, err
 	}
-	// A name of its own lets a function's events to itself find this environment.
-	f := &Function{name: fmt.Sprintf("%s-%d", name, l.started.Add(1)), dir: dir, address: address, aliases: options.Aliases}
+	f := &Function{name: unique, dir: dir, address: address, aliases: options.Aliases}
 	env := append(l.Environment(), "AWS_ACCESS_KEY_ID="+keyOf(name), "TMPDIR="+f.TempDir(), "AWS_LAMBDA_FUNCTION_NAME="+f.name,
 		fmt.Sprintf("AWS_LAMBDA_FUNCTION_TIMEOUT=%.0f", cmp.Or(options.Timeout, 15*time.Minute).Seconds()))
 	if options.MemorySize > 0 {
@@ -144,9 +182,6 @@ func (l *Lambda) StartFunction(ctx context.Context, name string, options Functio
 	l.mu.Lock()
 	l.functions = append(l.functions, f)
 	l.mu.Unlock()
-	if l.aws != nil {
-		l.aws.AddFunction(f.ARN(), localaws.Function{Aliases: f.aliases, Invoke: f.invoke, Enqueue: f.enqueue})
-	}
 	if options.MemorySize > 0 {
 		go f.capMemory(options.MemorySize)
 	}
@@ -174,8 +209,12 @@ func (f *Function) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 }
 
 func (f *Function) invoke(ctx context.Context, qualifier string, payload []byte) ([]byte, error) {
-	f.busy.Lock()
-	defer f.busy.Unlock()
+	environment := <-f.idle
+	defer func() { f.idle <- environment }()
+	return environment.serve(ctx, qualifier, payload)
+}
+
+func (f *Function) serve(ctx context.Context, qualifier string, payload []byte) ([]byte, error) {
 	f.mu.Lock()
 	f.qualifier = qualifier
 	f.mu.Unlock()
@@ -223,7 +262,7 @@ func (f *Function) Settle(ctx context.Context) error {
 	})
 }
 
-// Log returns the lines that the function has written, without the emulator's own.
+// Log returns the lines that the function has written, without the emulator's own, one environment after another.
 func (f *Function) Log() []string {
 	var lines []string
 	for line := range strings.Lines(f.emulator.output()) {
@@ -231,11 +270,17 @@ func (f *Function) Log() []string {
 			lines = append(lines, strings.TrimSpace(line))
 		}
 	}
+	for _, other := range f.otherEnvironments() {
+		lines = append(lines, other.Log()...)
+	}
 	return lines
 }
 
 // Close stops the function, in mid-event too.
 func (f *Function) Close() {
+	for _, other := range f.otherEnvironments() {
+		other.Close()
+	}
 	f.emulator.stop(syscall.SIGTERM) // the emulator passes it on to the function's own process group
 	if f.proxy != nil {
 		_ = f.proxy.Config.Close()

@@ -38,7 +38,9 @@ type Event struct {
 	PhysicalResourceID    string     `json:"PhysicalResourceId,omitempty"`
 	ResourceProperties    Properties `json:",omitempty"`
 	OldResourceProperties Properties `json:",omitempty"`
-	// Age is how long ago CloudFormation issued the event, which only its ResponseURL shows.
+	// Date, if set, is when CloudFormation issued the event, which only its ResponseURL shows. Otherwise the [Clock] says.
+	Date time.Time `json:"-"`
+	// Age, if set, dates it that long before real time instead.
 	Age time.Duration `json:"-"`
 }
 
@@ -63,6 +65,8 @@ type Provider struct {
 	Function Function
 	// Framework puts CDK's provider framework between CloudFormation and the function.
 	Framework bool
+	// Clock dates its events. Without one, the clock of the event's stack does.
+	Clock *Clock
 }
 
 const (
@@ -79,7 +83,8 @@ func (p Provider) Send(ctx context.Context, event Event) (Answer, error) {
 	if p.Framework {
 		token = localaws.FunctionARN("framework-onEvent")
 	}
-	response := p.AWS.NewResponse(event.StackID, event.LogicalResourceID, event.RequestID, time.Now().Add(-event.Age))
+	date := cmp.Or(p.Clock, clockOf(event.StackID)).Date(event)
+	response := p.AWS.NewResponse(event.StackID, event.LogicalResourceID, event.RequestID, date)
 	event.ResourceProperties = onTheWire(event.ResourceProperties, token)
 	if event.RequestType == "Update" {
 		event.OldResourceProperties = onTheWire(event.OldResourceProperties, token)

@@ -79,21 +79,43 @@ type Stack struct {
 	RollbackOrder func(keys []string) []string
 	Steps         []Step
 
-	mu     sync.Mutex // guards Steps and a deployment's progress
-	exists bool
-	live   []instance
+	mu        sync.Mutex // guards Steps and a deployment's progress
+	exists    bool
+	live      []instance
+	replaced  []instance // by a deployment that failed without rollback, and not yet cleaned up
+	cancelled []<-chan delivery
 }
 
 // instance is a resource that exists.
 type instance struct {
 	Resource
 	answer Answer
+	// sent says that the deployment under way has sent it an event.
+	sent bool
+	// The rest is what a failure without rollback leaves behind. See [LastTried].
+	createFailed, updateFailed bool
+	tried                      Properties
 }
 
-// NewStack returns a stack that has not been deployed yet.
-func NewStack(name string, provider Provider) *Stack {
-	return &Stack{ID: NewStackID(name), Provider: provider}
+// known is the resource with the properties that CloudFormation takes it to have.
+func (in instance) known() Resource {
+	if in.tried != nil {
+		in.Properties = in.tried
+	}
+	return in.Resource
 }
+
+// NewStack returns a stack that has not been deployed yet. It goes by the provider's clock, or else gets a new one.
+// Stacks that share things should share a clock, as they do if one is given the other's Provider.
+func NewStack(name string, provider Provider) *Stack {
+	provider.Clock = cmp.Or(provider.Clock, new(Clock))
+	s := &Stack{ID: NewStackID(name), Provider: provider}
+	clocks.Store(s.ID, provider.Clock)
+	return s
+}
+
+// Clock returns the clock that dates the stack's events.
+func (s *Stack) Clock() *Clock { return cmp.Or(s.Provider.Clock, clockOf(s.ID)) }
 
 // NewStackID returns another id each time.
 func NewStackID(name string) string {
@@ -105,7 +127,7 @@ func (s *Stack) Import(r Resource, physicalID string) {
 	for _, in := range s.live {
 		r.After = append(r.After, in.Key())
 	}
-	s.exists, s.live = true, append(s.live, instance{r, Answer{Status: "SUCCESS", PhysicalResourceID: physicalID}})
+	s.exists, s.live = true, append(s.live, instance{Resource: r, answer: Answer{Status: "SUCCESS", PhysicalResourceID: physicalID}})
 }
 
 // Answer returns the latest successful answer for a resource, with its physical id and attributes.
@@ -206,10 +228,7 @@ func (s *Stack) DeployAndRollBack(ctx context.Context, resources ...Resource) er
 
 // Run creates or updates the stack, and rolls back if a resource fails. The error is then a [*Failure].
 func (s *Stack) Run(ctx context.Context, plan Plan) error {
-	d := &deployment{stack: s, operation: "CREATE"}
-	if s.exists {
-		d.operation = "UPDATE"
-	}
+	d := s.begin()
 	if err := d.follow(ctx, plan); err != nil {
 		return d.rollBack(ctx, err)
 	}
@@ -224,6 +243,12 @@ func (s *Stack) RunAndRollBack(ctx context.Context, plan Plan) error {
 
 // Delete deletes the stack. After a failure it can be called again.
 func (s *Stack) Delete(ctx context.Context) error {
+	for len(s.replaced) > 0 {
+		if err := s.remove(ctx, "DELETE_IN_PROGRESS", s.replaced[0], s.replaced[0].UpdateReplacePolicy); err != nil {
+			return endingIn("DELETE_FAILED", err)
+		}
+		s.replaced = s.replaced[1:]
+	}
 	err := backward(s.live, func(in instance) error {
 		err := s.remove(ctx, "DELETE_IN_PROGRESS", in, in.DeletionPolicy)
 		if err == nil {
@@ -241,36 +266,60 @@ func (s *Stack) remove(ctx context.Context, phase string, in instance, policy st
 	if in.Retain || policy == "Retain" || policy == "RetainExceptOnCreate" && !strings.Contains(phase, "ROLLBACK") {
 		return nil
 	}
-	_, err := s.send(ctx, phase, "Delete", in.Resource, in.answer.PhysicalResourceID, nil)
+	_, err := s.send(ctx, phase, s.event("Delete", in.known(), in.answer.PhysicalResourceID, nil), nil)
 	return err
 }
 
-// send returns a [*Failure] for a FAILED answer.
-func (s *Stack) send(ctx context.Context, phase, requestType string, r Resource, physicalID string, old Properties) (Answer, error) {
-	start := time.Now()
-	event := Event{
+// delivery is how an event has ended.
+type delivery struct {
+	step Step
+	err  error
+}
+
+func (s *Stack) event(requestType string, r Resource, physicalID string, old Properties) Event {
+	return Event{
 		RequestType: requestType, RequestID: uuid.NewString(), StackID: cmp.Or(r.StackID, s.ID), ResourceType: r.Type,
 		LogicalResourceID: r.Name, PhysicalResourceID: physicalID, ResourceProperties: r.Properties, OldResourceProperties: old,
 	}
+}
+
+// send returns a [*Failure] for a FAILED answer. It stops waiting for one when cancelled, which may be nil, is closed.
+func (s *Stack) send(ctx context.Context, phase string, event Event, cancelled <-chan struct{}) (Answer, error) {
+	dated := event
+	dated.Date = s.Clock().Date(event)
 	s.mu.Lock()
 	if s.OnStart != nil {
 		s.OnStart(Step{Phase: phase, Event: event})
 	}
 	s.mu.Unlock()
-	answer, err := s.deliver(ctx, event)
-	if err != nil {
-		return answer, err
+	ended := make(chan delivery, 1)
+	go func() {
+		start := time.Now()
+		answer, err := s.deliver(ctx, dated)
+		ended <- delivery{Step{Phase: phase, Event: event, Answer: answer, Duration: time.Since(start)}, err}
+	}()
+	select {
+	case <-cancelled:
+		return s.cancel(event, ended), errCancelled
+	case result := <-ended:
+		return result.step.Answer, s.record(result)
 	}
-	step := Step{Phase: phase, Event: event, Answer: answer, Duration: time.Since(start)}
+}
+
+func (s *Stack) record(result delivery) error {
+	if result.err != nil {
+		return result.err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.Steps = append(s.Steps, step); s.OnStep != nil {
-		s.OnStep(step)
+	s.Steps = append(s.Steps, result.step)
+	if s.OnStep != nil {
+		s.OnStep(result.step)
 	}
-	if !answer.OK() {
-		return answer, &Failure{Step: step}
+	if !result.step.Answer.OK() {
+		return &Failure{Step: result.step}
 	}
-	return answer, nil
+	return nil
 }
 
 func (s *Stack) deliver(ctx context.Context, event Event) (Answer, error) {
@@ -295,11 +344,22 @@ func endingIn(status string, err error) error {
 type deployment struct {
 	stack     *Stack
 	operation string
-	next      []instance // every resource reached so far, the failed ones included
-	failure   error      // the first, after which no resource is begun
+	next      []instance    // every resource reached so far, the failed ones included
+	failure   error         // the first, after which no resource is begun
+	cancelled chan struct{} // nil unless it is to be cancelled
+}
+
+func (s *Stack) begin() *deployment {
+	if s.exists {
+		return &deployment{stack: s, operation: "UPDATE"}
+	}
+	return &deployment{stack: s, operation: "CREATE"}
 }
 
 func (d *deployment) follow(ctx context.Context, plan Plan) error {
+	if err := d.stack.removeFailedCreates(ctx); err != nil {
+		return err
+	}
 	err := plan(func(r Resource) (Answer, error) {
 		d.stack.mu.Lock()
 		failure := d.failure
@@ -313,18 +373,20 @@ func (d *deployment) follow(ctx context.Context, plan Plan) error {
 }
 
 func (d *deployment) put(ctx context.Context, r Resource) (_ Answer, err error) {
-	old, exists := find(d.stack.live, r.Key())
-	in := instance{r, old.answer}
-	switch phase := d.operation + "_IN_PROGRESS"; {
+	s, phase := d.stack, d.operation+"_IN_PROGRESS"
+	old, exists := find(s.live, r.Key())
+	in := instance{Resource: r, answer: old.answer}
+	in.sent = !exists || old.updateFailed || !sameProperties(old, in)
+	switch {
 	case !exists:
-		in.answer, err = d.stack.send(ctx, phase, "Create", r, "", nil)
+		in.answer, err = s.send(ctx, phase, s.event("Create", r, "", nil), d.cancelled)
 	case old.Type != r.Type:
 		return Answer{}, fmt.Errorf("%s: CloudFormation does not allow a resource's type to change", r.Name)
-	case !sameProperties(old, in):
-		in.answer, err = d.stack.send(ctx, phase, "Update", r, old.answer.PhysicalResourceID, old.Properties)
+	case in.sent:
+		in.answer, err = s.send(ctx, phase, s.event("Update", r, old.answer.PhysicalResourceID, old.known().Properties), d.cancelled)
 	}
-	d.stack.mu.Lock()
-	defer d.stack.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	d.next, d.failure = append(d.next, in), cmp.Or(d.failure, err)
 	return in.answer, err
 }
@@ -335,8 +397,8 @@ func sameProperties(a, b instance) bool {
 
 // finish deletes what the template no longer has, and what has been replaced.
 func (d *deployment) finish(ctx context.Context) error {
-	before := d.stack.live
-	d.stack.exists, d.stack.live = true, d.next
+	before := slices.Concat(d.stack.replaced, d.stack.live)
+	d.stack.exists, d.stack.live, d.stack.replaced = true, d.next, nil
 	return endingIn("UPDATE_COMPLETE", d.cleanUp(ctx, "UPDATE_COMPLETE_CLEANUP_IN_PROGRESS", backward, before))
 }
 
@@ -374,12 +436,12 @@ func (d *deployment) rollBack(ctx context.Context, cause error) error {
 			return nil
 		}
 		id := before[i].answer.PhysicalResourceID
-		if in.answer.PhysicalResourceID != id || sameProperties(before[i], in) {
+		if in.answer.PhysicalResourceID != id || !in.sent {
 			return nil // a replacement is undone by deleting it
 		}
-		answer, err := d.stack.send(ctx, status+"_IN_PROGRESS", "Update", before[i].Resource, id, in.Properties)
+		answer, err := d.stack.send(ctx, status+"_IN_PROGRESS", d.stack.event("Update", before[i].Resource, id, in.Properties), nil)
 		if err == nil {
-			d.stack.live[i].answer = answer
+			d.stack.live[i] = instance{Resource: before[i].Resource, answer: answer}
 		}
 		return err
 	})

@@ -9,24 +9,36 @@ import (
 	"path/filepath"
 )
 
-// firstRelease is the commit whose stacks and records every later release must take over.
-const firstRelease = "dc7f8e4"
+// Release is the commit of a release whose stacks and records every later one must take over.
+type Release string
 
-// ErrNoHistory says that the checkout lacks the first release, as a shallow clone or an archive does.
-var ErrNoHistory = errors.New("the checkout has no commit " + firstRelease)
+// The past releases. The second is the last that kept no ledger.
+const (
+	First  Release = "dc7f8e4"
+	Second Release = "bda5b86"
+)
 
-// FirstRelease builds functions/NAME as it was first released, once.
+// ErrNoHistory says that the checkout lacks a past release, as a shallow clone or an archive does.
+var ErrNoHistory = errors.New("the checkout lacks the commit of a past release")
+
+// FirstRelease is [PastRelease] for [First].
 func FirstRelease(ctx context.Context, progress io.Writer, name string) (string, error) {
-	dir, err := cached(ctx, "release-"+firstRelease+"-"+name, func(dir string) error {
+	return PastRelease(ctx, progress, First, name)
+}
+
+// PastRelease builds functions/NAME as it was in a release, once.
+func PastRelease(ctx context.Context, progress io.Writer, release Release, name string) (string, error) {
+	commit := string(release)
+	dir, err := cached(ctx, "release-"+commit+"-"+name, func(dir string) error {
 		source, archive := filepath.Join(dir, "source"), filepath.Join(dir, "source.tar")
 		root, err := checkout(ctx)
 		if err != nil {
 			return err
 		}
-		if exec.CommandContext(ctx, "git", "-C", root, "archive", "--prefix=source/", "--output", archive, firstRelease).Run() != nil {
+		if exec.CommandContext(ctx, "git", "-C", root, "archive", "--prefix=source/", "--output", archive, commit).Run() != nil {
 			return ErrNoHistory
 		}
-		const what = "Building the first release, once"
+		what := "Building release " + commit + ", once"
 		if err := run(ctx, progress, what, dir, nil, "tar", "-xf", archive); err != nil {
 			return err
 		}
