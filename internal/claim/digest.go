@@ -13,6 +13,12 @@ func Digest(parts ...string) string {
 	return hex.EncodeToString(sum[:6])
 }
 
+// ValueDigest stands for a value's JSON.
+func ValueDigest(value any) string {
+	text, _ := json.Marshal(value)
+	return Digest(string(text))
+}
+
 // PropertiesDigest recognises a set of properties when it returns, whatever the order of its keys.
 func PropertiesDigest(raw json.RawMessage) string {
 	var tree any

@@ -41,10 +41,11 @@ func (h Handler) Serve(ctx context.Context, req Request) (cfnresponse.Result, er
 	start := time.Now()
 	plan := h.Plan(ctx, req)
 	req.Observer.Planned(start, plan)
-	return plan.run(ctx)
+	return plan.Run(ctx)
 }
 
-func (p Plan) run(ctx context.Context) (cfnresponse.Result, error) {
+// Run carries the plan out.
+func (p Plan) Run(ctx context.Context) (cfnresponse.Result, error) {
 	if p.CarryOut == nil {
 		return p.Result, p.Err
 	}
@@ -54,7 +55,7 @@ func (p Plan) run(ctx context.Context) (cfnresponse.Result, error) {
 // Then returns the plan with a last word on its answer.
 func (p Plan) Then(last func(cfnresponse.Result, error) (cfnresponse.Result, error)) Plan {
 	first := p
-	p.CarryOut = func(ctx context.Context) (cfnresponse.Result, error) { return last(first.run(ctx)) }
+	p.CarryOut = func(ctx context.Context) (cfnresponse.Result, error) { return last(first.Run(ctx)) }
 	return p
 }
 

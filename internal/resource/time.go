@@ -32,7 +32,7 @@ func (r Request) ClearAbandoned(ctx context.Context, target string, removal func
 	start := time.Now()
 	ctx, cancel := HalfTime(ctx)
 	defer cancel()
-	if _, err := removal(ctx).run(ctx); err != nil {
+	if _, err := removal(ctx).Run(ctx); err != nil {
 		r.Warn(start, "could not clear away a failed change of target", "target", target, "error", err.Error())
 	}
 }

@@ -137,7 +137,7 @@ func among(names, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !slices.Contains(others, name) })
 }
 
-func contentStep(item any) string { return "#" + digest(item) }
+func contentStep(item any) string { return "#" + claim.ValueDigest(item) }
 
 // descend goes down one level. In a list it also gives the index, of the last match, or -1.
 func descend(node any, to string) (child any, index int) {

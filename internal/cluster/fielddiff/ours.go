@@ -1,7 +1,6 @@
 package fielddiff
 
 import (
-	"encoding/json"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,7 +14,7 @@ func Written(before, after map[string]any) []Field {
 	fields := Changes(before, after)
 	for i, f := range fields {
 		if !f.Made {
-			fields[i].Ours = digest(ValueAt(after, f.Path))
+			fields[i].Ours = claim.ValueDigest(ValueAt(after, f.Path))
 		}
 	}
 	return fields
@@ -28,7 +27,7 @@ func Foreseen(before, now, after map[string]any) []Field {
 		i := slices.IndexFunc(fields, func(f Field) bool { return slices.Equal(f.Path, earlier.Path) })
 		switch {
 		case i < 0 && !earlier.Made:
-			earlier.Ours, earlier.Interim = digest(ValueAt(after, earlier.Path)), earlier.Ours
+			earlier.Ours, earlier.Interim = claim.ValueDigest(ValueAt(after, earlier.Path)), earlier.Ours
 			fields = slices.Insert(fields, 0, earlier)
 		case i >= 0 && fields[i].Ours != earlier.Ours:
 			fields[i].Interim = earlier.Ours
@@ -43,17 +42,12 @@ func StillOurs(obj map[string]any, fields []Field) []Field {
 }
 
 func (f Field) changedIn(obj map[string]any) bool {
-	return f.Ours != "" && !slices.Contains([]string{f.Ours, f.Interim}, digest(ValueAt(obj, f.Path)))
+	return f.Ours != "" && !slices.Contains([]string{f.Ours, f.Interim}, claim.ValueDigest(ValueAt(obj, f.Path)))
 }
 
 // DigestIn stands for the field together with the value that an object has there.
 func (f Field) DigestIn(obj map[string]any) string {
-	return digest([]any{f.Path, ValueAt(obj, f.Path)})
-}
-
-func digest(value any) string {
-	text, _ := json.Marshal(value)
-	return claim.Digest(string(text))
+	return claim.ValueDigest([]any{f.Path, ValueAt(obj, f.Path)})
 }
 
 // Revert is [PutBack] for the fields that still hold what was written, and returns the others. Each is judged

@@ -2,7 +2,6 @@ package holding
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -155,28 +154,3 @@ func (o Object) harmless(live *unstructured.Unstructured, old []fielddiff.Field)
 	return rest
 }
 
-// Undo puts back what the failing event changed in taking the object. The claim stays for the rollback to give up.
-func (o Object) Undo(ctx context.Context, taken []fielddiff.Field) (live *unstructured.Unstructured, undone bool, err error) {
-	if live, err = o.Client.Get(ctx, o.Ref); err != nil {
-		return nil, false, err
-	}
-	err = o.Client.Reconcile(ctx, o.Ref, live, func(seen *unstructured.Unstructured) error {
-		record, err := o.Record(seen)
-		taking := record.Taking(o.Actor)
-		if live = seen; err != nil || taking == nil || taking.Empty() {
-			return err
-		}
-		old := fieldsOf(taking.Memory)
-		if taking.Unsaved {
-			old = taken
-		}
-		taking.Memory = claim.Memory{Unsaved: len(old) == 0} // an earlier delivery of the event may have taken it
-		record.Claims.Of(o.Actor).Listing = ""
-		written, err := o.store(ctx, seen, record, old)
-		if err == nil {
-			live, undone = written, len(old) > 0
-		}
-		return err
-	})
-	return live, undone, err
-}

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/cfnkube/cfnkube/internal/apistatus"
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/retry"
@@ -23,7 +23,9 @@ const schemaLag = 3 * time.Second
 
 // writable returns the objects that are still to be written.
 func (r *rollout) writable() []*item {
-	return slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool { return it.planned.Action == resource.Leave || it.written })
+	return slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool {
+		return it.written || it.unserved != nil && it.planned.Action == resource.Leave
+	})
 }
 
 // applyAll writes adopted objects last, after a dry run, so that a mistake does not disturb them even for a moment.
@@ -56,7 +58,7 @@ func (r *rollout) applyAll(ctx context.Context) error {
 func (r *rollout) applyInStages(ctx context.Context, items []*item) error {
 	for _, stage := range inStages(items) {
 		err := parallel.UntilError(ctx, stage, func(ctx context.Context, it *item) error {
-			if err := r.apply(ctx, it, false); err != nil || it.ref.GroupKind() != crdKind {
+			if err := r.apply(ctx, it, false); err != nil || it.ref.GroupKind() != crdKind || it.live == nil {
 				return err
 			}
 			return r.Client.AwaitEstablished(ctx, it.ref)
@@ -76,43 +78,28 @@ func (r *rollout) apply(ctx context.Context, it *item, dryRun bool) error {
 		if err != nil {
 			return err
 		}
-		record, change, err := r.take(it, live)
+		w, err := r.take(it, live)
 		if err != nil {
 			return err
 		}
-		w := objectWrite{item: it, start: start, seen: live, record: record, change: change}
-		if !r.skips(it, live, change) {
+		w.start = start
+		if !w.needless {
 			err = r.attempt(ctx, &w, dryRun)
 		}
-		switch {
-		case it.unserved != nil && live == nil && holding.Unfit(err):
-			r.hold(it).Warn(holding.NotRemade, r.resolved.Error(err).Error())
-			return nil
-		case w.change.Action == resource.Replace && kube.InDoubt(err), err != nil && !r.bears(it, live, err):
-			return err
-		case dryRun:
-			return nil
-		case err != nil:
-			r.hold(it).Warn("passed over a refusal, since there is nothing to undo in this object", r.resolved.Error(err).Error())
-			w.change = it.change(resource.Unchanged, "it cannot be written, and need not be")
+		if err != nil {
+			err = r.passOver(ctx, &w, err, dryRun)
 		}
-		it.live = cmp.Or(w.result, live)
+		if err != nil || dryRun {
+			return err
+		}
+		it.live, it.planned = cmp.Or(w.result, live), w.change
 		r.req.Done(start, w.change)
 		return nil
 	})
-	if it.inDoubt = kube.InDoubt(err); it.inDoubt {
+	if kube.InDoubt(err) {
 		r.wrote.Store(true)
 	}
 	return err
-}
-
-// objectWrite is one try at writing an object.
-type objectWrite struct {
-	*item
-	start        time.Time
-	seen, result *unstructured.Unstructured
-	record       claim.Record
-	change       resource.Change
 }
 
 func (r *rollout) attempt(ctx context.Context, w *objectWrite, dryRun bool) (err error) {
@@ -127,8 +114,12 @@ func (r *rollout) attempt(ctx context.Context, w *objectWrite, dryRun bool) (err
 	} else if err != nil || dryRun {
 		return err
 	}
-	w.written = true
+	w.written, w.changed = true, w.changed || r.actor.Returning && contentChanged(w.seen, w.result)
 	r.wrote.Store(true)
+	r.watched.add(w.ref)
+	if w.change.Action == resource.Configure && w.result.GetResourceVersion() == w.seen.GetResourceVersion() {
+		w.change = w.item.change(resource.Unchanged, asListedWhy)
+	}
 	if holding.Stored(w.result) == "" {
 		const why = "something, such as a mutating webhook, removed its annotation " + claim.ManifestAnnotation
 		r.hold(w.item).Warn("Delete will leave this object", why)
@@ -160,11 +151,8 @@ func (r *rollout) applyListing(ctx context.Context, w *objectWrite, dryRun bool)
 	result, err := r.send(ctx, it, withRecord(desired, w.record), live, options)
 	if live != nil && kube.IsImmutable(err) {
 		w.change, remembers = it.change(resource.Replace, "an immutable field changes"), false
-		if err = r.allowReplacing(it, &w.record, live, err); err != nil {
+		if err = r.allowReplacing(it, w.record, live, err); err != nil {
 			return err
-		}
-		if !dryRun {
-			r.journalReplacement(ctx)
 		}
 		result, err = r.Client.Recreate(ctx, it.ref, withRecord(desired, w.record), live, options)
 	}

@@ -81,7 +81,7 @@ func (r *rollout) withNodeRoles(
 // oldAWSAuth returns the ConfigMap as the old properties had it, or nil.
 func (r *rollout) oldAWSAuth(ctx context.Context, it *item) *unstructured.Unstructured {
 	start := time.Now()
-	if !it.listedBefore {
+	if !it.listedBefore && !it.had {
 		return nil
 	}
 	objects, _, err := r.oldObjects(ctx)

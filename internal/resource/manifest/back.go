@@ -7,59 +7,54 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/resource"
+	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
-// This file has what only an Update that goes back does. A rollback must succeed, and undo only what was done.
+// This file has what only a return does. It may be a rollback, which must succeed.
 
-// leftHalfway reports whether the object shows that the event being undone did not finish.
-func (r *rollout) leftHalfway(it *item) bool {
-	if it.live == nil || it.unserved != nil || terminating(it.live) {
-		return false
+// passOver lets a return go on after a refused write, if the object cannot go back or need not. Otherwise it returns the refusal.
+func (r *rollout) passOver(ctx context.Context, w *objectWrite, refusal error, dryRun bool) error {
+	held := r.hold(w.item)
+	switch {
+	case !r.actor.Returning || kube.InDoubt(refusal):
+		return refusal
+	case w.unserved != nil && w.seen == nil && holding.Unfit(refusal):
+		held.Warn(holding.NotRemade, r.resolved.Error(refusal).Error())
+	case holding.Unfit(refusal) && dryRun:
+	case holding.Unfit(refusal):
+		held.Warn("left an object as it is, since the API server does not let it go back", r.resolved.Error(refusal).Error())
+		if err := r.claimAsItIs(ctx, w); err != nil && !holding.Refused(err) {
+			return err
+		}
+	case w.seen == nil || !holding.Refused(refusal) || !r.nothingToUndo(w):
+		return refusal
+	case !dryRun:
+		held.Warn("passed over a refusal, since there is nothing to undo in this object", r.resolved.Error(refusal).Error())
 	}
-	// An event that went back has passed over an apiVersion that is not served.
-	edited := it.before != nil && it.before.GetAPIVersion() == it.desired.GetAPIVersion() && !it.unedited()
-	mine := r.claimOn(it)
-	unreached := edited && (mine == nil && r.stillKubectls(it) || (mine == nil || mine.Properties != r.actor.OldProperties) && it.matches(it.live))
-	return mine.Unfinished() || unreached || mine != nil && r.actor.Bypassed(mine)
+	w.change = w.item.change(resource.Unchanged, "it cannot be written")
+	return nil
 }
 
-// untouched reports whether the old properties would have left the object as the new ones do, or never came to it.
-func (r *rollout) untouched(it *item, live *unstructured.Unstructured) bool {
-	record, _ := r.hold(it).Record(live)
-	mine := record.Claims.Of(r.actor)
-	if it.unedited() || !r.actor.GoesBack() {
-		return it.unedited()
+// nothingToUndo reports whether no other listing has been written to the object.
+func (r *rollout) nothingToUndo(w *objectWrite) bool {
+	record, _ := r.hold(w.item).Record(w.seen)
+	if mine := record.Claims.Of(r.actor); mine != nil && mine.Listing != "" {
+		return mine.Listing == w.digest
 	}
-	if mine != nil {
-		return mine.Properties == r.actor.Properties
-	}
-	missed := !it.listedBefore && r.actor.Missed(live.GetCreationTimestamp().Time) && !holding.MayBeStripped(live)
-	return r.actor.Course == claim.Stay && !missed
+	return !w.edited && w.had || w.matches(w.seen)
 }
 
-// skips reports whether the event need not write the object at all.
-func (r *rollout) skips(it *item, live *unstructured.Unstructured, change resource.Change) bool {
-	record, _ := r.hold(it).Record(live)
-	mine := record.Claims.Of(r.actor)
-	// A copy must not undo what another holder has written since the first delivery wrote, or found nothing to write.
-	if record.Overtook(r.actor) || r.repeat && r.actor.MayGoBack() && mine != nil && mine.Overtaken && r.untouched(it, live) {
-		return true
+// claimAsItIs stamps an object that keeps its content, which is then that of no listing.
+func (r *rollout) claimAsItIs(ctx context.Context, w *objectWrite) (err error) {
+	if w.seen == nil {
+		return nil
 	}
-	return r.actor.GoesBack() && change.Action == resource.Unchanged && mine != nil && mine.Gain == nil && mine.ID == r.actor.ID
-}
-
-// bears reports whether the event succeeds although a write was refused, since it has nothing to undo there.
-func (r *rollout) bears(it *item, live *unstructured.Unstructured, refusal error) bool {
-	if live == nil || !r.actor.MayGoBack() || !holding.Refused(refusal) {
-		return false
-	}
-	if r.actor.GoesBack() {
-		return r.untouched(it, live) || it.matches(live)
-	}
-	return it.listedBefore && it.matches(live)
+	w.record.Claims.Of(r.actor).Listing = ""
+	w.result, err = r.Client.Annotate(ctx, w.ref, w.seen, claim.ManifestAnnotation, w.record.Encode())
+	return err
 }
 
 // undoJudges takes back the webhooks and policies that the old properties added or changed, which may refuse
@@ -73,7 +68,7 @@ func (r *rollout) undoJudges(ctx context.Context) error {
 	changed := slices.DeleteFunc(r.writable(), func(it *item) bool {
 		return others(it) || it.live == nil || it.planned.Action != resource.Configure
 	})
-	if r.actor.Course == claim.Forward || !listedAny && len(added)+len(changed) == 0 {
+	if !r.actor.Returning || !listedAny && len(added)+len(changed) == 0 {
 		return nil
 	}
 	r.Client = r.Client.DespiteDenials(time.Now().Add(holding.PolicyLag))

@@ -2,100 +2,47 @@ package manifest
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"slices"
 	"strconv"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
 	"github.com/cfnkube/cfnkube/internal/managed"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
-// shownCourse compares the cluster with both sets of properties, where they differ from each other. An
-// object that someone has edited cannot stop a rollback, since one match with the new properties leaves it open.
-func (r *rollout) shownCourse() claim.Course {
-	switch {
-	case r.new.URL != "" && r.inventory.lastApplied(r.actor.Properties) != nil:
-		return claim.Return
-	case r.old.URL != "" && r.inventory.lastApplied(r.actor.OldProperties) != nil:
-		return claim.Forward
-	case r.old.URL != "" || len(r.old.objects) == 0:
-		return claim.Unknown // nothing could have recorded what came before
-	}
-	e := evidence{forOld: slices.ContainsFunc(r.dropped, r.wasWritten)}
-	for _, it := range r.items {
-		switch {
-		case it.live == nil:
-			e.forOld = e.forOld || !it.listedBefore
-		case !it.listedBefore:
-			e.forNew = e.forNew || r.storedClaim(it) != nil || r.new.labelled(it.live)
-		case it.before != nil:
-			e.weigh(asStored(it.ref, it.before), asStored(it.ref, it.desired), r.asWritten(it.live))
-		}
-	}
-	return claim.Shown(e.forOld, e.forNew)
-}
-
-// provenCourse is the one on which a refusal may rest. If no object is as the first release or CDK's handler left
-// it, the claims have been lost, and the old properties may be those of an Update that is being rolled back.
-func (r *rollout) provenCourse() claim.Course {
-	inherited := func(it *item) bool {
-		c := r.storedClaim(it)
-		return c != nil && !tellCourse(c) || c == nil && r.stillKubectls(it)
-	}
-	if r.actor.Blind && r.old.URL == "" && !slices.ContainsFunc(r.all(), inherited) {
-		return claim.Unknown
-	}
-	return r.actor.Course
-}
-
-// stillKubectls reports whether an object without a claim has what CDK's handler left on it.
-func (r *rollout) stillKubectls(it *item) bool {
-	return r.actor.MadeByCDK() && it.live != nil && it.live.GetAnnotations()[lastApplied] != ""
-}
-
-// listedKey is an object's identity as the manifest spells it.
-func listedKey(obj *unstructured.Unstructured) key {
-	return key{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
-}
-
-// evidence says whether anything live is as only the old properties have it, or as only the new ones do.
-type evidence struct{ forOld, forNew bool }
-
-func (e *evidence) weigh(old, next, live any) {
-	oldParts, nextParts, liveParts := partsOf(old), partsOf(next), partsOf(live)
-	if oldParts == nil && nextParts == nil && !fielddiff.Covers(old, next) {
-		e.forOld, e.forNew = e.forOld || fielddiff.Covers(live, old), e.forNew || fielddiff.Covers(live, next)
-	}
-	for name := range oldParts {
-		e.weigh(oldParts[name], nextParts[name], liveParts[name])
-	}
-	for name := range nextParts {
-		if _, seen := oldParts[name]; !seen {
-			e.weigh(nil, nextParts[name], liveParts[name])
-		}
-	}
-}
-
-// unedited reports whether both sets of properties list the object alike.
-func (it *item) unedited() bool {
-	return it.before != nil && fielddiff.Alike(it.before.Object, it.desired.Object)
-}
-
-// matches reports whether live has all that the new properties list, and nothing that only the old ones do.
+// matches reports whether live has all that the new properties list.
 func (it *item) matches(live *unstructured.Unstructured) bool {
 	if it.createOnly {
 		return true
 	}
 	wanted := it.over(it.desired, live)
-	desired := asStored(it.ref, wanted)
-	var e evidence
-	if it.before != nil {
-		e.weigh(asStored(it.ref, it.over(it.before, live)), desired, live.Object)
-	}
-	return !e.forOld && fielddiff.Covers(live.Object, desired) && managed.Switches(wanted, live) == nil
+	return fielddiff.Covers(live.Object, asStored(it.ref, wanted)) && managed.Switches(wanted, live) == nil
+}
+
+// editedByOthers reports whether anyone else has written more than an object's metadata and status. Such a writer may
+// have added to a value that only counts as a whole, like a selector, which no comparison with the listing shows.
+func editedByOthers(live *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
+		if e.Manager == "cfnkube" && e.Operation == metav1.ManagedFieldsOperationApply || e.FieldsV1 == nil {
+			return false
+		}
+		var fields map[string]json.RawMessage
+		_ = json.Unmarshal([]byte(e.FieldsV1.GetRawString()), &fields)
+		delete(fields, "f:metadata")
+		delete(fields, "f:status")
+		return len(fields) > 0
+	})
+}
+
+// contentChanged reports whether a write changed more than an object's claims. before may be nil.
+func contentChanged(before, after *unstructured.Unstructured) bool {
+	return before == nil || slices.ContainsFunc(fielddiff.Changes(before.Object, after.Object), func(f fielddiff.Field) bool {
+		return !f.Made && f.Path[0] != ".status" && f.Path[0] != ".apiVersion"
+	})
 }
 
 // asStored returns a listed object without what the API server does not keep as it stands.

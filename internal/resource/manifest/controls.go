@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/cluster/readiness"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/suggest"
 )
 

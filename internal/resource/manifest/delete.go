@@ -1,94 +1,155 @@
 package manifest
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
 
-// planDelete lets go of all that p lists.
+// teardown is a Delete, or the clearing of a failed move.
+type teardown struct {
+	site
+	props properties
+	items []*item
+	store *store
+	// ownsStore says that the inventory is about the physical id that goes.
+	ownsStore bool
+	event     ledger.Decision
+	start     time.Time
+}
+
+// planDelete lets go of all that the resource holds in p's cluster.
 func (h handler) planDelete(ctx context.Context, req resource.Request, actor claim.Actor, p properties) resource.Plan {
 	if p.Cluster == "" {
 		return resource.Plan{}
-	}
-	start := time.Now()
-	unlessGone := func(err error) error {
-		if errors.Is(err, signin.ErrClusterGone) {
-			req.Info(start, "the cluster is gone, and its objects with it", "cluster", p.Cluster)
-			return nil
-		}
-		return err
 	}
 	s, err := h.visit(req, actor, p)
 	if err != nil {
 		return resource.Plan{Err: err}
 	}
+	t := &teardown{site: s, props: p, start: time.Now()}
 	// An object that cannot be read does not spare the others.
-	items, inv, readErr := s.find(ctx, p)
-	if len(items) == 0 && readErr != nil {
-		return resource.Plan{Err: unlessGone(readErr)}
+	readErr := t.read(ctx)
+	switch {
+	case len(t.items) == 0 && readErr != nil:
+		return resource.Plan{Err: t.unlessGone(readErr)}
+	case t.event.Kind == ledger.Stale:
+		return resource.Plan{Err: t.event.Err}
+	case t.event.Done:
+		req.Info(t.start, "another delivery of this Create has succeeded, so its objects stay")
+		return resource.Plan{}
 	}
-
-	s.actor.Recall(s.claimsOn(items, inv)) // for the notes that it leaves
 	if p.DeleteAdopted {
-		s.findNeighbours(ctx, items)
+		t.findNeighbours(ctx, t.items)
 	}
+	removal := t.deleting(t.items, p)
+	return resource.Plan{Changes: removal.changes(), Err: readErr, CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {
+		err := t.begin(ctx)
+		if errors.Is(err, errRaced) {
+			return h.planDelete(ctx, req, actor, p).Run(ctx)
+		}
+		if err == nil {
+			err = t.remove(ctx, removal, readErr)
+		}
+		return answer(cfnresponse.Result{}, t.unlessGone(err))
+	}}
+}
+
+func (t *teardown) unlessGone(err error) error {
+	if errors.Is(err, signin.ErrClusterGone) {
+		t.req.Info(t.start, "the cluster is gone, and its objects with it", "cluster", t.cluster)
+		return nil
+	}
+	return err
+}
+
+// read finds what the properties and the inventory list, and some of it beside an error too.
+func (t *teardown) read(ctx context.Context) error {
+	storeRead := t.startReading(ctx)
+	listed, listedErr := locateOld(ctx, t.Client, itemsBefore(t.props.objects), nil)
+	store, storeErr := storeRead()
+	t.store, t.ownsStore = store, storeErr == nil && store.endedBy(&t.actor)
+	if !t.ownsStore && t.actor.ID == "" && store.Ledger != nil {
+		return nil // the event that was cancelled never came as far as the ledger, and so wrote nothing
+	}
+	if !t.ownsStore {
+		store.forgetObjects()
+	} else if store.Ledger != nil {
+		t.event = store.Ledger.Decide(t.actor)
+	}
+
+	others := store.items()
+	if t.props.URL != "" {
+		others = append(others, itemsBefore(t.listedBy(ctx, t.props, store))...)
+	}
+	more, moreErr := locateOld(ctx, t.Client, others, listed)
+	t.items = existing(slices.Concat(listed, more))
+	for _, it := range t.items {
+		it.had = it.inventoried || store.Objects == nil
+	}
+	if listedErr != nil {
+		return listedErr // the store will have met the same
+	}
+	return errors.Join(storeErr, moreErr)
+}
+
+// begin takes the ledger, so that an event which is still running stops. It returns errRaced if the objects must be read again.
+func (t *teardown) begin(ctx context.Context) error {
+	if !t.ownsStore || t.store.Ledger == nil || t.event.Again {
+		return nil
+	}
+	inv := t.store.inventory
+	inv.Ledger = new(*inv.Ledger)
+	inv.Ledger.Begin(t.actor, t.event)
+	switch err := t.store.take(ctx, inv); {
+	case errors.Is(err, claim.ErrOvertaken):
+		return errRaced // another delivery has finished
+	case err != nil || t.store.refusal != nil || inv.Ledger.Stopping == "":
+		return err
+	}
+	t.store.awaitStop(ctx)
+	return errRaced
+}
+
+// remove keeps the inventory to the end, so that a Delete that fails can be sent again.
+func (t *teardown) remove(ctx context.Context, removal *removal, readErr error) error {
+	goesOn := false
+	if t.props.Timeout > 0 && !t.actor.CleanUp {
+		removal.until, goesOn = waitLimit(ctx, t.req, t.props.Timeout)
+	}
+	err := errors.Join(readErr, removal.run(ctx))
+	switch {
+	case err != nil && goesOn && time.Now().After(removal.until):
+		return unfinished{err}
+	case err != nil || !t.ownsStore || t.stillClaimed(ctx):
+		return err
+	}
+	return t.store.remove(ctx, t.actor)
+}
+
+// stillClaimed reports whether another delivery of a failed Create has yet to clean up, and so needs the inventory.
+func (t *teardown) stillClaimed(ctx context.Context) bool {
+	if !t.actor.CleanUp {
+		return false
+	}
+	items, err := locateOld(ctx, t.Client, t.store.items(), nil)
+	return err != nil || slices.ContainsFunc(items, func(it *item) bool {
+		mine := t.claimOn(it)
+		return mine != nil && mine.ID == t.store.id() && !terminating(it.live)
+	})
+}
+
+// deleting is the removal of objects that the resource gives up for good.
+func (s site) deleting(items []*item, p properties) *removal {
 	staying := keptAmong(items)
-	r := &removal{site: s, items: items, persist: req.IgnoresDeleteErrors, terms: func(it *item) claim.Terms {
-		return claim.Terms{
-			Unclaimed: true, DeleteAdopted: p.DeleteAdopted, Restore: p.RestoreAdopted, Keep: it.kept() || it.contains(staying),
-			Failed: actor.ID == "" || s.claimOn(it).Unfinished(),
-		}
+	return &removal{site: s, items: items, persist: s.req.IgnoresDeleteErrors, terms: func(it *item) claim.Terms {
+		return claim.Terms{Unclaimed: it.had, DeleteAdopted: p.DeleteAdopted, Restore: p.RestoreAdopted, Keep: it.kept() || it.contains(staying)}
 	}}
-	var journal *inventory
-	afterCDKsMove := actor.MadeByCDK() || req.RequestType == cfnresponse.Update
-	if inv == nil && (afterCDKsMove || p.Replace || actor.ID != "" && !tellCourse(s.claimsOn(items, nil)...)) {
-		journal = s.findJournal(ctx)
-	}
-	return resource.Plan{Changes: r.changes(), Err: readErr, CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {
-		goesOn := false
-		if p.Timeout > 0 && !actor.CleanUp {
-			r.until, goesOn = waitLimit(ctx, req, p.Timeout)
-		}
-		err := errors.Join(readErr, r.run(ctx))
-		switch {
-		case err != nil && goesOn && time.Now().After(r.until):
-			err = unfinished{err}
-		case err == nil && inv != nil && s.doneWith(ctx, inv, items):
-			err = inv.delete(ctx, s.Client)
-		case err == nil && journal != nil && journal.Claims.Withdraw(actor):
-			s.discardJournal(ctx, journal)
-		}
-		return answer(cfnresponse.Result{}, unlessGone(err))
-	}}
-}
-
-// doneWith reports whether an inventory may go after its objects. Another life of the resource may go on using it, even with none.
-func (s site) doneWith(ctx context.Context, inv *inventory, items []*item) bool {
-	claimed := func(items []*item) bool { return cmp.Or(s.claimsOn(items, nil)...) != nil }
-	if !s.actor.CleanUp || len(inv.Applied) > 0 {
-		return !claimed(items) && (inv.Claims.Of(s.actor) == nil || inv.Claims.Withdraw(s.actor))
-	}
-	if !claimed(items) {
-		return true
-	}
-	// Each delivery of a failed Create cleans up what it made, and the last to finish removes the inventory.
-	items, err := locateOld(ctx, s.Client, inv.objects(), nil)
-	return err == nil && !claimed(items)
-}
-
-// find reads the objects that properties may have left in the cluster, and returns some beside an error too.
-func (s site) find(ctx context.Context, p properties) ([]*item, *inventory, error) {
-	objects, inv, err := s.held(ctx, p)
-	if err != nil {
-		return nil, nil, err
-	}
-	items, err := locateOld(ctx, s.Client, objects, nil)
-	return items, inv, err
 }

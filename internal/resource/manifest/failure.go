@@ -2,41 +2,43 @@ package manifest
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"time"
 
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/resource"
-	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
 
-// failed puts back what the event changed in the objects that it took, and notes the failure of an Update.
-func (r *rollout) failed(ctx context.Context) {
+// failed puts back what the event changed in the objects that it took, and records the failure. It returns the cause.
+func (r *rollout) failed(ctx context.Context, cause error) error {
 	start := time.Now()
 	ctx, cancel := resource.Aftermath(ctx, r.start)
 	defer cancel()
 	s, err := r.visit(r.req, r.actor, r.new) // the failure may have used up this one's retries
-	if err == nil {
-		err = parallel.All(ctx, r.items, s.undoTaking)
-	}
 	if err != nil {
+		return cause
+	}
+	r.store.site = s
+	if err := parallel.All(ctx, r.items, s.undoTaking); err != nil {
 		r.req.Warn(start, "could not put back all that the event took", "error", r.resolved.Error(err).Error())
 	}
-	if r.req.RequestType != cfnresponse.Update || s.Client == nil {
-		return
+	var now *ledger.Ledger
+	if r.hasLedger {
+		now = r.recordFailure(ctx)
 	}
-	ctx, cancel = context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	if err := r.markFailed(ctx, s); err != nil {
-		r.req.Warn(start, "could not record the failure", "error", err.Error())
+	if r.mustAbort(now, cause) {
+		if err := r.abort(ctx, s); err != nil {
+			r.req.Warn(start, "could not remove all that the event made", "error", r.resolved.Error(err).Error())
+		}
 	}
+	return cause
 }
 
 func (s site) undoTaking(ctx context.Context, it *item) error {
 	start, held := time.Now(), s.hold(it)
-	if record, _ := held.Record(it.live); !it.takes && record.Gained(held.Actor) == nil {
+	if !it.takes && !s.claimOn(it).Provisional() {
 		return nil
 	}
 	live, undone, err := held.Undo(ctx, it.taken)
@@ -49,35 +51,35 @@ func (s site) undoTaking(ctx context.Context, it *item) error {
 	return err
 }
 
-// markFailed notes the failure on one object, best one that the rollback keeps. That tells a late
-// copy how to answer, and the rollback that these properties were never in force.
-func (r *rollout) markFailed(ctx context.Context, s site) (err error) {
-	stayers := slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool { return !it.listedBefore })
-	for _, it := range slices.Concat(r.dropped, stayers, r.items) {
-		if it.inDoubt && r.claimOn(it) == nil {
-			it.live, _ = s.Client.Get(ctx, it.ref) // another object may serve instead
-		}
-		if r.claimOn(it) == nil || terminating(it.live) {
-			continue
-		}
-		err = s.editRecord(ctx, it, func(record *claim.Record, actor claim.Actor) { record.Claims.Of(actor).MarkFailed(actor) })
-		if !holding.Refused(err) {
+// mustAbort reports whether the event must itself remove what it has made under a new id, since no other event may come for it.
+func (r *rollout) mustAbort(now *ledger.Ledger, cause error) bool {
+	switch {
+	case !r.actor.IssuedID():
+		return false
+	case r.hasLedger && now == nil, now != nil && now.Latest.Kind == ledger.Delete:
+		return true // its Delete has come
+	case now != nil && (now.Overtook(r.actor) || now.Latest.State == ledger.Done):
+		return false // another delivery has succeeded
+	case errors.Is(cause, claim.ErrOvertaken):
+		return !r.hasLedger && r.watched.deleted.Load()
+	}
+	// With rollback off, nothing follows a failed move. A Create that has written nothing has only its ledger to remove.
+	return r.actor.Target == claim.Moved || !r.wrote.Load()
+}
+
+// abort lets go of all that the event has claimed, and then of its ledger.
+func (r *rollout) abort(ctx context.Context, s site) error {
+	s.actor = claim.Aborter(r.req.Event, r.actor.ID)
+	if r.wrote.Load() {
+		items, err := locateOld(ctx, s.Client, itemsBefore(r.new.objects), nil)
+		if err = errors.Join(err, s.deleting(existing(items), r.new).run(ctx)); err != nil {
 			return err
 		}
 	}
-	if mine := r.journalClaim(); mine != nil {
-		mine.MarkFailed(r.actor)
-		return r.journal.save(ctx, s.Client, r.req)
+	if !r.hasLedger || r.store.id() != r.actor.ID {
+		return nil
 	}
+	err := r.store.remove(ctx, s.actor)
+	r.wrote.Store(r.wrote.Load() || err != nil) // so that a Delete comes for the ledger
 	return err
-}
-
-// settle records that an Update has finished, on the objects whose rollback depends on that.
-func (r *rollout) settle(ctx context.Context) error {
-	return parallel.All(ctx, r.items, func(ctx context.Context, it *item) error {
-		if !r.claimOn(it).Unfinished() {
-			return nil
-		}
-		return r.editRecord(ctx, it, (*claim.Record).Settle)
-	})
 }

@@ -5,12 +5,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/input/schematypes"
 	"github.com/cfnkube/cfnkube/internal/input/secretref"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
@@ -21,20 +20,20 @@ func (r *rollout) history(ctx context.Context, it *item, live *unstructured.Unst
 	switch {
 	case live == nil:
 		return nil
-	case len(record.Claims) == 0 && it.listedBefore && r.actor.MadeByCDK():
+	case len(record.Claims) == 0 && it.had && r.actor.MadeByCDK():
 		mark = lastApplied
 	case len(record.Claims) == 0, mine == nil && holding.MarkedBy(live) != "":
 		return nil // no manifest wrote it
 	}
 	return &kube.History{Mark: mark, Applied: func() []*unstructured.Unstructured {
-		if mine != nil && mine.Properties == r.actor.Properties {
+		if mine != nil && (mine.Listing == it.digest || mine.Properties == r.actor.Properties) {
 			return []*unstructured.Unstructured{it.desired}
 		}
 		before := r.listingBefore(ctx, it)
 		switch {
 		case before == nil:
 			return []*unstructured.Unstructured{it.desired}
-		case mine != nil && mine.Properties == r.actor.OldProperties:
+		case mine != nil && (mine.Listing != "" || mine.Properties == r.actor.OldProperties):
 			return []*unstructured.Unstructured{before}
 		}
 		return []*unstructured.Unstructured{before, it.desired}
@@ -70,19 +69,4 @@ func (r *rollout) withoutSecrets(obj *unstructured.Unstructured) *unstructured.U
 		_ = unstructured.SetNestedField(fields, kube.AnyValue, "data", key)
 	}
 	return &unstructured.Unstructured{Object: fields}
-}
-
-// wasWritten reports whether an object shows that the old properties were applied. That it exists does not: they may
-// have failed to adopt it.
-func (r *rollout) wasWritten(it *item) bool {
-	return r.storedClaim(it) != nil && !r.hold(it).MayBeCopy(it.live) || r.old.labelled(it.live)
-}
-
-// asWritten returns an object as CDK's handler last applied it, without defaults and later edits, or else as it is.
-func (r *rollout) asWritten(live *unstructured.Unstructured) map[string]any {
-	var applied map[string]any
-	if r.actor.MadeByCDK() && utiljson.Unmarshal([]byte(live.GetAnnotations()[lastApplied]), &applied) == nil {
-		return applied
-	}
-	return live.Object
 }

@@ -3,7 +3,6 @@ package manifest
 import (
 	"bytes"
 	"compress/gzip"
-	"context"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -13,9 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
-	"github.com/cfnkube/cfnkube/internal/resource"
-	"github.com/cfnkube/cfnkube/pkg/kube"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 )
 
 const (
@@ -23,37 +21,36 @@ const (
 	inventoryKey     = "inventory.json.gz"
 )
 
-var (
-	core       = schema.GroupVersion{Version: "v1"}
-	configMaps = kube.Resource{GroupVersionKind: core.WithKind("ConfigMap"), Plural: "configmaps", Namespaced: true}
-	secretKind = kube.Resource{GroupVersionKind: core.WithKind("Secret"), Plural: "secrets", Namespaced: true}
-	namespaces = kube.Resource{GroupVersionKind: core.WithKind("Namespace"), Plural: "namespaces"}
-)
-
-// inventory names the objects of a manifest by URL, whose content the properties do not hold. It
-// only says where to look: claims alone decide what is deleted. docs/formats.md has the format.
+// inventory is the content of a manifest's ConfigMap: its ledger, and where to look for its objects. Claims alone
+// decide what is deleted. docs/formats.md has the format.
 type inventory struct {
 	Version int `json:"v"`
-	// Objects are all that the resource may hold.
+	// Cluster is where it was written. It counts nowhere else.
+	Cluster string         `json:"cluster,omitempty"`
+	Ledger  *ledger.Ledger `json:"ledger,omitempty"`
+	// Objects are all that the resource may hold, or nil if only its properties tell.
 	Objects []listing `json:"objects"`
-	// Found are those of them that an event is adopting or an Update adding, until it has succeeded.
+	// Found are those of them that no event has succeeded with yet, and that may be someone else's.
 	Found []listing `json:"found,omitempty"`
-	// Applied are the last two sets of properties that succeeded, the latest last.
+	// Applied are the last two sets of properties with a URL that succeeded, the latest last.
 	Applied []source `json:"applied,omitempty"`
-	// Unfinished says that an event has begun to write since.
+	// Unfinished says that an event has begun to write objects since one last succeeded.
 	Unfinished bool `json:"unfinished,omitempty"`
-	// Claims has the resource's own, which recalls its events when no object does. It holds nothing.
-	Claims claim.Claims `json:"claims,omitempty"`
 
-	ref  kube.Ref
-	live *unstructured.Unstructured // nil if there is none in the cluster
+	// claim is what an inventory has in place of a ledger if an earlier release wrote it.
+	claim *claim.Claim
 }
 
 // listing is an object's apiVersion, kind, namespace and name.
 type listing [4]string
 
+// listing has the apiVersion as it is listed, by which a prune knows that it is no longer served.
 func (it *item) listing() listing {
-	return listing{it.ref.GroupVersion().String(), it.ref.Kind, it.ref.Namespace, it.ref.Name}
+	return listing{it.desired.GetAPIVersion(), it.ref.Kind, it.ref.Namespace, it.ref.Name}
+}
+
+func (l listing) key() key {
+	return key{schema.FromAPIVersionAndKind(l[0], l[1]).GroupKind(), l[2], l[3]}
 }
 
 // source pairs a digest of properties with the SHA-256 of what their URL gave.
@@ -62,86 +59,116 @@ type source struct {
 	Content    string `json:"content,omitempty"`
 }
 
-// readInventory looks in the namespace default, which unlike the manifest's own cannot be deleted.
-func readInventory(ctx context.Context, client *kube.Client, req resource.Request) (inv *inventory, err error) {
-	name := "cfnkube-inventory-" + claim.Digest(req.StackID, req.LogicalResourceID)
-	inv = &inventory{Version: inventoryVersion, ref: configMaps.Ref("default", name)}
-	if inv.live, err = client.Get(ctx, inv.ref); inv.live == nil {
-		return inv, err
+// parseInventory reads a ConfigMap. The inventory is empty if that is nil, or came from another cluster with a backup.
+func parseInventory(configMap *unstructured.Unstructured, cluster string) (inventory, error) {
+	if configMap == nil {
+		return inventory{}, nil
 	}
-	encoded, _, _ := unstructured.NestedString(inv.live.Object, "binaryData", inventoryKey)
+	var stored struct {
+		inventory
+		Claims claim.Claims `json:"claims"`
+	}
+	encoded, _, _ := unstructured.NestedString(configMap.Object, "binaryData", inventoryKey)
 	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewBufferString(encoded)))
 	if err == nil {
-		err = json.NewDecoder(io.LimitReader(unzipped, maxBytes)).Decode(inv)
+		err = json.NewDecoder(io.LimitReader(unzipped, maxBytes)).Decode(&stored)
 	}
-	if err != nil || inv.Version != inventoryVersion {
-		return nil, fmt.Errorf("%s is not an inventory of format version %d; use the release that wrote it, or delete it",
-			inv.ref, inventoryVersion)
+	if err != nil || stored.Version != inventoryVersion {
+		return inventory{}, fmt.Errorf("ConfigMap %s/%s is not an inventory of format version %d; use the release that wrote it, or delete it",
+			configMap.GetNamespace(), configMap.GetName(), inventoryVersion)
 	}
-	return inv, nil
+	if len(stored.Claims) > 0 {
+		stored.claim = &stored.Claims[0]
+	}
+	copied := stored.Cluster != "" && stored.Cluster != cluster || stored.claim != nil && stored.claim.Place != claim.Digest(cluster)
+	if copied {
+		return inventory{}, nil
+	}
+	return stored.inventory, nil
 }
 
-func (inv *inventory) objects() []*unstructured.Unstructured {
-	objects := make([]*unstructured.Unstructured, len(inv.Objects))
-	for i, id := range inv.Objects {
-		objects[i] = &unstructured.Unstructured{Object: map[string]any{
-			"apiVersion": id[0], "kind": id[1], "metadata": map[string]any{"namespace": id[2], "name": id[3]},
-		}}
-	}
-	return objects
+func (inv inventory) encode(cluster string) map[string]any {
+	inv.Version, inv.Cluster = inventoryVersion, cluster
+	var zipped bytes.Buffer
+	zipper := gzip.NewWriter(&zipped)
+	_ = json.NewEncoder(zipper).Encode(inv) // a buffer takes everything
+	_ = zipper.Close()
+	return map[string]any{inventoryKey: base64.StdEncoding.EncodeToString(zipped.Bytes())}
 }
 
-func (inv *inventory) list(items []*item) {
-	inv.Objects = make([]listing, len(items))
+// id is the physical id that the inventory is about, or is empty.
+func (inv inventory) id() string {
+	switch {
+	case inv.Ledger != nil:
+		return inv.Ledger.ID
+	case inv.claim != nil:
+		return inv.claim.ID
+	}
+	return ""
+}
+
+// endedBy reports whether the inventory is about the physical id that a Delete is meant for: see [ledger.Ledger.Ends].
+func (inv inventory) endedBy(actor *claim.Actor) bool {
+	if inv.Ledger != nil {
+		return inv.Ledger.Ends(actor)
+	}
+	return inv.id() == "" || actor.ID == "" || inv.id() == actor.ID
+}
+
+func (inv *inventory) forgetObjects() { *inv = inventory{Ledger: inv.Ledger} }
+
+// items are the objects to look for.
+func (inv inventory) items() []*item {
+	found := keysOf(inv.Found)
+	items := make([]*item, len(inv.Objects))
+	for i, l := range inv.Objects {
+		items[i] = &item{inventoried: !found[l.key()], desired: &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": l[0], "kind": l[1], "metadata": map[string]any{"namespace": l[2], "name": l[3]},
+		}}}
+	}
+	return items
+}
+
+func keysOf(listings []listing) map[key]bool {
+	keys := make(map[key]bool, len(listings))
+	for _, l := range listings {
+		keys[l.key()] = true
+	}
+	return keys
+}
+
+// widen adds objects before they are written, so that whatever is written can be found again.
+func (inv *inventory) widen(items []*item) {
+	var objects, found []listing
+	for _, it := range items {
+		objects = append(objects, it.listing())
+		if !it.had {
+			found = append(found, it.listing())
+		}
+	}
+	added := keysOf(objects)
+	isAdded := func(l listing) bool { return added[l.key()] }
+	inv.Objects = append(append([]listing{}, objects...), slices.DeleteFunc(slices.Clone(inv.Objects), isAdded)...)
+	inv.Found = append(found, slices.DeleteFunc(slices.Clone(inv.Found), isAdded)...)
+}
+
+// narrow lists only what the resource holds once an event has succeeded.
+func (inv *inventory) narrow(items []*item) {
+	inv.Objects, inv.Found, inv.Unfinished = make([]listing, len(items)), nil, false
 	for i, it := range items {
 		inv.Objects[i] = it.listing()
-		inv.Objects[i][0] = it.desired.GetAPIVersion() // by which a prune knows that it is no longer served
-	}
-}
-
-// onlyFound reports whether the inventory has the object only because an Update was about to take or make it. inv may be nil.
-func (inv *inventory) onlyFound(it *item) bool {
-	return inv != nil && slices.Contains(inv.Found, it.listing())
-}
-
-func (inv *inventory) stamp(actor claim.Actor, failed bool) {
-	if inv.Claims.Stamp(actor); failed {
-		inv.Claims.Of(actor).MarkFailed(actor)
 	}
 }
 
 // lastApplied returns what the properties gave when they last succeeded, or nil.
-func (inv *inventory) lastApplied(properties string) *source {
+func (inv inventory) lastApplied(properties string) *source {
 	if i := slices.IndexFunc(inv.Applied, func(s source) bool { return s.Properties == properties }); i >= 0 {
 		return &inv.Applied[i]
 	}
 	return nil
 }
 
-func (inv *inventory) save(ctx context.Context, client *kube.Client, req resource.Request) error {
-	var zipped bytes.Buffer
-	zipper := gzip.NewWriter(&zipped)
-	_ = json.NewEncoder(zipper).Encode(inv) // a buffer takes everything
-	_ = zipper.Close()
-	data := map[string]any{inventoryKey: base64.StdEncoding.EncodeToString(zipped.Bytes())}
-	desired := &unstructured.Unstructured{Object: map[string]any{"binaryData": data}}
-	desired.SetGroupVersionKind(inv.ref.GroupVersionKind)
-	desired.SetName(inv.ref.Name)
-	desired.SetAnnotations(map[string]string{"cfnkube.io/stack": req.StackID, "cfnkube.io/resource": req.LogicalResourceID})
-	return client.Reconcile(ctx, inv.ref, inv.live, func(live *unstructured.Unstructured) error {
-		stored, err := client.Apply(ctx, inv.ref, desired, live, kube.ApplyOptions{})
-		if err == nil {
-			inv.live = stored
-		}
-		return err
-	})
-}
-
-func (inv *inventory) delete(ctx context.Context, client *kube.Client) error {
-	return client.Reconcile(ctx, inv.ref, inv.live, func(live *unstructured.Unstructured) (err error) {
-		if live != nil {
-			_, err = client.Delete(ctx, inv.ref, live)
-		}
-		return err
-	})
+func (inv *inventory) noteApplied(applied source) {
+	others := slices.DeleteFunc(slices.Clone(inv.Applied), func(s source) bool { return s.Properties == applied.Properties })
+	inv.Applied = append(others[max(0, len(others)-1):], applied)
 }

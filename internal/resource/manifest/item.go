@@ -9,11 +9,18 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+var (
+	core       = schema.GroupVersion{Version: "v1"}
+	configMaps = kube.Resource{GroupVersionKind: core.WithKind("ConfigMap"), Plural: "configmaps", Namespaced: true}
+	secretKind = kube.Resource{GroupVersionKind: core.WithKind("Secret"), Plural: "secrets", Namespaced: true}
+	namespaces = kube.Resource{GroupVersionKind: core.WithKind("Namespace"), Plural: "namespaces"}
 )
 
 // item is one object of a manifest, located in a cluster.
@@ -25,12 +32,14 @@ type item struct {
 	controls
 	// definedBy is the CRD of its kind, if that is in the same manifest.
 	definedBy *item
-	// listedBefore says that the old properties have it too, and before is how, if they are at hand.
-	listedBefore bool
-	before       *unstructured.Unstructured
-	// onlyTried says that the properties which list it may be being undone, so it is the resource's only if they wrote it.
-	onlyTried bool
-	planned   resource.Change
+	// digest stands for the listing, and edited says that the old properties are known to list it otherwise, or not at all.
+	digest string
+	edited bool
+	// listedBefore says that the old properties have it, and inventoried that the inventory has it as the resource's.
+	listedBefore, inventoried bool
+	// had says that the resource had it before this event.
+	had     bool
+	planned resource.Change
 	// redefined says of a CRD that this event changed its spec.
 	redefined bool
 	// neighboured says that a release of the same stack may hold the object.
@@ -43,10 +52,10 @@ type item struct {
 	// rehearsed is what a dry run made of the object, and taken what the event changed in taking it.
 	rehearsed *unstructured.Unstructured
 	taken     []fielddiff.Field
-	// takes says that the event has begun to take the object, and written that it has stamped its claim.
+	// takes says that the event has begun to take the object, and written that it has applied it.
 	takes, written bool
-	// inDoubt says that a write got no answer, so that live may lack the claim which it made.
-	inDoubt bool
+	// changed says that the event has changed its content.
+	changed bool
 }
 
 // key is an object's identity, which its apiVersion is no part of.
@@ -56,6 +65,11 @@ type key struct {
 }
 
 func (it *item) key() key { return key{it.ref.GroupKind(), it.ref.Namespace, it.ref.Name} }
+
+// listedKey is an object's identity as the manifest spells it.
+func listedKey(obj *unstructured.Unstructured) key {
+	return key{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
+}
 
 // listedIn returns the last of a manifest's objects that is this one, or nil.
 func (it *item) listedIn(objects []*unstructured.Unstructured) *unstructured.Unstructured {
@@ -86,7 +100,6 @@ func (s site) hold(it *item) holding.Object {
 	start := time.Now()
 	return holding.Object{
 		Client: s.Client, Ref: it.ref, Actor: holding.Place(s.actor, s.cluster, it.ref),
-		Had:  !it.onlyTried && (it.listedBefore || s.actor.GoesBack()),
 		Warn: func(message, why string) { s.req.Warn(start, message, "object", it.ref.String(), "why", why) },
 	}
 }
@@ -95,17 +108,6 @@ func (s site) hold(it *item) holding.Object {
 func (s site) claimOn(it *item) *claim.Claim {
 	record, _ := s.hold(it).Record(it.live)
 	return record.Claims.Of(s.actor)
-}
-
-// claimsOn returns the claim on each object, and then that in the inventory, which may be nil.
-func (s site) claimsOn(items []*item, inv *inventory) (mine []*claim.Claim) {
-	for _, it := range items {
-		mine = append(mine, s.claimOn(it))
-	}
-	if inv != nil {
-		mine = append(mine, inv.Claims.Of(s.actor))
-	}
-	return mine
 }
 
 // editRecord changes the claims on an object that exists, and nothing else about it.

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/pkg/kube"
@@ -96,25 +97,43 @@ func withoutRepeats(items []*item) (distinct []*item, repeated []kube.Ref) {
 	return distinct, repeated
 }
 
-// locateOld finds and reads objects to let go of, in whatever version is served. It leaves out those
-// that are not there, and returns the others beside an error. Objects among current are only marked.
-func locateOld(ctx context.Context, client *kube.Client, objects []*unstructured.Unstructured, current []*item) ([]*item, error) {
+// itemsBefore are the objects of properties that are no longer wanted, for [locateOld].
+func itemsBefore(objects []*unstructured.Unstructured) []*item {
+	items := make([]*item, len(objects))
+	for i, obj := range objects {
+		items[i] = &item{desired: obj, listedBefore: true}
+	}
+	return items
+}
+
+func existing(items []*item) []*item {
+	return slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.live == nil })
+}
+
+// merge takes over what is known of the same object from another list.
+func (it *item) merge(same *item) {
+	it.listedBefore, it.inventoried = it.listedBefore || same.listedBefore, it.inventoried || same.inventoried
+}
+
+// locateOld finds and reads objects to let go of, in whatever version is served, and returns them beside an error too.
+// One that is among the known ones is merged into that instead.
+func locateOld(ctx context.Context, client *kube.Client, wanted, known []*item) ([]*item, error) {
 	byKey := map[key]*item{}
-	byUID := map[string]*item{}
-	for _, it := range current {
+	byUID := map[types.UID]*item{}
+	for _, it := range known {
 		byKey[it.key()] = it
 		if it.live != nil {
-			byUID[string(it.live.GetUID())] = it
+			byUID[it.live.GetUID()] = it
 		}
 	}
 	var items []*item
-	for _, obj := range objects {
-		kind := obj.GroupVersionKind().GroupKind()
-		namespaced, clusterScoped := key{kind, cmp.Or(obj.GetNamespace(), "default"), obj.GetName()}, key{kind, "", obj.GetName()}
-		if it := cmp.Or(byKey[namespaced], byKey[clusterScoped]); it != nil {
-			it.listedBefore = true
+	for _, it := range wanted {
+		kind, name := it.desired.GroupVersionKind().GroupKind(), it.desired.GetName()
+		namespaced, clusterScoped := key{kind, cmp.Or(it.desired.GetNamespace(), "default"), name}, key{kind, "", name}
+		if same := cmp.Or(byKey[namespaced], byKey[clusterScoped]); same != nil {
+			same.merge(it)
 		} else {
-			items = append(items, &item{desired: obj, listedBefore: true})
+			items, byKey[namespaced] = append(items, it), it
 		}
 	}
 	err := readAll(ctx, client, items, func(ctx context.Context, it *item) (kube.Resource, error) {
@@ -125,20 +144,19 @@ func locateOld(ctx context.Context, client *kube.Client, objects []*unstructured
 		return resource, err
 	})
 
-	var found []*item
-	for _, it := range items {
+	return slices.DeleteFunc(items, func(it *item) bool {
 		if it.live == nil {
-			continue
+			return false
 		}
 		// The uid gives away one object under two names: listed twice, or moved to another group.
-		if same, ok := byUID[string(it.live.GetUID())]; ok {
-			same.listedBefore = true
-			continue
+		same, repeated := byUID[it.live.GetUID()]
+		if repeated {
+			same.merge(it)
+		} else {
+			byUID[it.live.GetUID()] = it
 		}
-		byUID[string(it.live.GetUID())] = it
-		found = append(found, it)
-	}
-	return found, err
+		return repeated
+	}), err
 }
 
 // readAll sets each item's ref and live object. It skips those for which resolve gives no resource.

@@ -2,14 +2,15 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/cfnkube/cfnkube/internal/aws/secrets"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
 	"github.com/cfnkube/cfnkube/internal/input/fetch"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -45,6 +46,7 @@ func (h handler) plan(ctx context.Context, req resource.Request) resource.Plan {
 		if err != nil {
 			req.Warn(time.Now(), "deleting only what the sound properties name", "error", err.Error())
 		}
+		p.Cluster = cmp.Or(claim.TargetOf(req.PhysicalResourceID), p.Cluster) // the properties may be those of a move that failed
 		return h.planDelete(ctx, req, claim.Deleter(req.Event), p)
 	case err != nil:
 		return resource.Plan{Err: err}
@@ -70,6 +72,7 @@ func (h handler) visit(req resource.Request, actor claim.Actor, p properties) (s
 	if err != nil {
 		return site{}, err
 	}
+	actor.Secrets = p.ResolveSecrets
 	return site{h, conn.Batch(), req, actor, p.Cluster}, nil
 }
 

@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
@@ -16,7 +16,7 @@ func (r *rollout) foresee(ctx context.Context, w *objectWrite, desired *unstruct
 	if options.DryRun = true; after == nil || after.GetResourceVersion() != w.seen.GetResourceVersion() {
 		after, _ = r.send(ctx, w.item, withRecord(desired, w.record), w.seen, options) // the write itself reports a refusal
 	}
-	if w.takes = w.takes || w.record.Gained(r.actor) != nil; after != nil {
+	if w.takes = w.takes || w.record.Taking(r.actor) != nil; after != nil {
 		r.remember(w, after)
 	}
 }

@@ -2,10 +2,9 @@ package manifest
 
 import (
 	"context"
-	"slices"
 	"strings"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
@@ -35,5 +34,5 @@ func (s site) mayOwnRelease(ctx context.Context, release string) bool {
 		}
 		return err
 	})
-	return err != nil || slices.ContainsFunc(record.Claims, func(c claim.Claim) bool { return c.Stack == s.req.StackID })
+	return err != nil || record.Claims.InStack(s.req.StackID)
 }

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/input/fetch"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/pretend"
 	"github.com/cfnkube/cfnkube/internal/preview"
 	"github.com/cfnkube/cfnkube/internal/resource"
@@ -27,11 +27,11 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 	if err != nil {
 		return resource.Plan{Err: err}
 	}
-	r := &rollout{site: s, new: p}
+	r := &rollout{site: s, new: p, checksDrift: true}
 	if plan := r.plan(ctx); plan.Err != nil && len(r.items) == 0 {
 		return resource.Plan{Err: plan.Err}
 	}
-	step.Claimed(cmp.Or(r.claims()...) != nil)
+	step.Claimed(r.store.Ledger != nil || cmp.Or(r.claims()...) != nil)
 	if p.URL != "" && r.outdated() {
 		step.Halt(fetch.Display(p.URL) + ", which no longer serves what was deployed")
 		return resource.Plan{}
@@ -50,6 +50,6 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 
 // outdated reports whether the URL has other content than was last applied.
 func (r *rollout) outdated() bool {
-	applied := r.inventory.Applied
-	return r.inForce || len(applied) > 0 && applied[len(applied)-1].Content != r.content
+	applied := r.store.Applied
+	return r.file.stillApplied || len(applied) > 0 && applied[len(applied)-1].Content != r.file.sum
 }

@@ -8,7 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
+	"github.com/cfnkube/cfnkube/internal/ledger"
+	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 	"github.com/cfnkube/cfnkube/pkg/kube"
@@ -16,45 +19,62 @@ import (
 
 // carryOut makes the writes that the plan allows, and gives the answer.
 func (r *rollout) carryOut(ctx context.Context, refusal error) (cfnresponse.Result, error) {
-	err := refusal
-	if !r.late && r.actor.Aim == claim.Move {
-		err = errors.Join(err, r.departure.record(ctx))
+	err := errors.Join(refusal, r.recordLeaving(ctx))
+	if err != nil {
+		r.recordRefusal(ctx)
+		return r.failure(err)
 	}
-	r.leaveTrail(ctx, err != nil)
-	if err == nil && !r.late {
-		err = r.write(ctx)
+	err = r.begin(ctx)
+	if errors.Is(err, errRaced) {
+		return r.handler.plan(ctx, r.req).Run(ctx)
 	}
-	result := cfnresponse.Result{PhysicalResourceID: r.earlier.ID}
-	if err == nil || r.wrote.Load() {
-		result.PhysicalResourceID = r.actor.ID
+	if err == nil {
+		work, stop := ledger.Watch(ctx, r.overtaken)
+		err = stop(r.write(work))
 	}
-	if err == nil && len(r.items) == 1 && r.items[0].live != nil {
+	if err == nil {
+		err = r.end(ctx)
+	}
+	if err != nil && !errors.As(err, new(unfinished)) {
+		err = r.failed(ctx, err)
+	}
+	if err != nil {
+		return r.failure(err)
+	}
+	r.clearAbandoned(ctx)
+	return r.success(), nil
+}
+
+func (r *rollout) success() cfnresponse.Result {
+	result := cfnresponse.Result{PhysicalResourceID: r.actor.ID}
+	if len(r.items) == 1 && r.items[0].live != nil {
 		live := r.items[0].live
 		result.Data = map[string]string{"Name": live.GetName(), "Namespace": live.GetNamespace(), "Uid": string(live.GetUID())}
+	}
+	return result
+}
+
+// failure has the physical id only if there is something for a Delete to find.
+func (r *rollout) failure(err error) (cfnresponse.Result, error) {
+	var result cfnresponse.Result
+	if r.wrote.Load() || errors.As(err, new(unfinished)) {
+		result.PhysicalResourceID = r.actor.ID
 	}
 	return answer(result, r.resolved.Error(err))
 }
 
 // write applies the new objects, and only then lets go of the old.
 func (r *rollout) write(ctx context.Context) error {
-	steps := []func(context.Context) error{r.awaitReady, r.prune, r.settle, r.settleInventory, r.closeJournal, r.closeDeparture}
-	if r.inForce {
-		steps = nil
-	} else if !r.resumed {
-		steps = slices.Insert(steps, 0, r.undoJudges, r.createNamespace, r.widenInventory, r.applyAll, r.leaveWitness)
+	steps := []func(context.Context) error{r.undoJudges, r.createNamespace, r.applyAll, r.awaitReady, r.prune, r.settle}
+	if r.file.stillApplied {
+		return nil
+	} else if r.resumed {
+		steps = []func(context.Context) error{r.awaitReady, r.prune, r.settle}
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
-			if r.wrote.Load() && !errors.As(err, new(unfinished)) {
-				r.failed(ctx)
-			}
 			return err
 		}
-	}
-	if r.actor.Aim == claim.Back {
-		r.req.ClearAbandoned(ctx, r.old.Cluster, func(ctx context.Context) resource.Plan {
-			return r.planDelete(ctx, r.req, claim.Sweeper(r.req.Event), r.old)
-		})
 	}
 	return nil
 }
@@ -88,6 +108,25 @@ func (r *rollout) prune(ctx context.Context) error {
 	if len(pruning.items) == 0 {
 		return nil
 	}
+	// It may be the rollback that has ended the wait.
+	if err := r.checkNotOvertaken(ctx); err != nil {
+		return err
+	}
 	r.wrote.Store(true)
 	return pruning.run(ctx)
+}
+
+// settle makes the event's take-overs final, and removes the old values that nothing can use any more.
+func (r *rollout) settle(ctx context.Context) error {
+	return parallel.All(ctx, r.items, func(ctx context.Context, it *item) error {
+		if mine := r.claimOn(it); mine == nil || mine.Takeover == nil {
+			return nil
+		}
+		err := r.editRecord(ctx, it, func(record *claim.Record, actor claim.Actor) { record.Settle(actor) })
+		if r.actor.Returning && holding.Refused(err) {
+			r.hold(it).Warn("could not update the object's claim", err.Error())
+			return nil
+		}
+		return err
+	})
 }

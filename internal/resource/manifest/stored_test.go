@@ -16,7 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 	"github.com/cfnkube/cfnkube/pkg/kube"

@@ -7,8 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/resource"
 )
@@ -16,9 +15,9 @@ import (
 // This file deals with objects that are listed in an apiVersion which the cluster no longer serves.
 
 // takeUnserved never changes the content of an object. It only claims one, or makes one that is missing.
-func (r *rollout) takeUnserved(it *item, live *unstructured.Unstructured, proven claim.Course) (change resource.Change, err error) {
-	if proven == claim.Forward {
-		return change, it.unserved
+func (r *rollout) takeUnserved(it *item, live *unstructured.Unstructured) (resource.Change, error) {
+	if !r.actor.Returning {
+		return resource.Change{}, it.unserved
 	}
 	kindIsGone := it.ref.Plural == ""
 	if live != nil || kindIsGone {
@@ -28,8 +27,8 @@ func (r *rollout) takeUnserved(it *item, live *unstructured.Unstructured, proven
 		return it.change(resource.Leave, "its apiVersion is not served"), nil
 	}
 	it.createOnly = true
-	_, change, err = r.take(it, live)
-	return change, err
+	w, err := r.take(it, live)
+	return w.change, err
 }
 
 // restated returns an object, as some properties list it, in the version that is served.

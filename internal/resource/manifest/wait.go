@@ -32,12 +32,20 @@ func waitLimit(ctx context.Context, req resource.Request, timeout time.Duration)
 	return until, req.CanContinue
 }
 
+// awaits reports whether the event waits for an object. A return is not held up by one that was down before.
+func (r *rollout) awaits(it *item) bool {
+	if it.unserved != nil || r.actor.Returning && !it.changed {
+		return false
+	}
+	return r.new.Wait && !it.goal.None || it.goal.Terms != nil
+}
+
 func (r *rollout) awaitReady(ctx context.Context) error {
 	start := time.Now()
 	var objects []readiness.Object
 	var trees []any
 	for _, it := range r.items {
-		if it.unserved == nil && (r.new.Wait && !it.goal.None || it.goal.Terms != nil) {
+		if r.awaits(it) {
 			objects = append(objects, readiness.Object{Ref: it.ref, Written: cmp.Or(it.live, it.desired), Goal: it.goal})
 		}
 		trees = append(trees, it.desired.Object)

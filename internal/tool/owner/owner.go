@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/cfnkube/cfnkube/internal/cluster/objectname"
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/tool/rehearsal"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 	"github.com/cfnkube/cfnkube/pkg/kube"
@@ -138,7 +138,7 @@ func (q *inquiry) fate(actor claim.Actor, cluster string, keep bool) string {
 	if cluster != "" {
 		actor = holding.Place(actor, cluster, q.ref)
 	}
-	record, _ := holding.Object{Actor: actor, Had: true}.Record(q.live) // it has been parsed
+	record, _ := holding.Object{Actor: actor}.Record(q.live) // it has been parsed
 	if actor.Release() == "" && record.Claims.Of(actor) == nil {
 		return copied
 	}
@@ -153,7 +153,7 @@ func (q *inquiry) fate(actor claim.Actor, cluster string, keep bool) string {
 	if owed.Old != nil {
 		fate += ", and what this resource changed is put back"
 	}
-	again, _ := holding.Object{Actor: actor, Had: true}.Record(q.live)
+	again, _ := holding.Object{Actor: actor}.Record(q.live)
 	if verdict, _ := again.Drop(actor, forced); verdict == claim.Delete && actor.Release() == "" {
 		fate += "; DeleteAdopted would delete it"
 	}

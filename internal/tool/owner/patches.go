@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 )
 
 // patchRecord is as much of the stored format as tells who patches what.
@@ -43,7 +43,7 @@ func (q *inquiry) patches() error {
 			}
 			// A patch is a thing with holders like any other. One that was copied was there before them.
 			record := claim.Record{Claims: slices.Clone(patch.Claims), Adopted: patch.Adopted || len(patch.Copied) > 0}
-			record.Localize(actor, true)
+			record.Localize(actor)
 			tie := Tie{Relation: "patched by", Who: c.String(), StackID: c.Stack, Fields: fields, OnDelete: copied}
 			claimed := record.Claims.Of(actor) != nil
 			if verdict, why := record.Drop(actor, claim.Terms{}); verdict == claim.Delete {

@@ -17,8 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
+	"github.com/cfnkube/cfnkube/internal/claim"
 )
 
 // release finds the resources that own a release, given as NAMESPACE/NAME, which lists the object.
@@ -40,7 +40,7 @@ func (q *inquiry) release(ctx context.Context, name string) {
 			actor = actor.At(path.Join(cluster, name))
 		}
 		record, _ := claim.Parse(text)
-		record.Localize(actor, true)
+		record.Localize(actor)
 		tie := Tie{Relation: "in release", Who: name + ", of " + c.String(), StackID: c.Stack, OnDelete: copied}
 		claimed := record.Claims.Of(actor) != nil
 		if verdict, why := record.Drop(actor, claim.Terms{}); verdict == claim.Delete {

@@ -1,0 +1,140 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
+	"github.com/cfnkube/cfnkube/internal/resource"
+	"github.com/cfnkube/cfnkube/pkg/kube"
+)
+
+// This file writes the ledger of a Create or an Update: once before any other write, and once at the end.
+
+// begun is the inventory with the event as its latest.
+func (r *rollout) begun() inventory {
+	inv := r.store.inventory
+	inv.Ledger = new(r.ledger)
+	inv.Ledger.Begin(r.actor, r.event)
+	return inv
+}
+
+// begin takes the ledger. It returns errRaced if the event must be planned again, as it must after
+// waiting for an earlier one, which may have written meanwhile.
+func (r *rollout) begin(ctx context.Context) error {
+	start := time.Now()
+	if r.resumed && r.event.Again {
+		r.hasLedger = true
+		return nil
+	}
+	if r.resumed && len(existing(r.items)) == 0 {
+		return claim.ErrOvertaken // the ledger has gone with the objects
+	}
+	inv := r.begun()
+	if !r.file.stillApplied {
+		inv.widen(slices.Concat(r.holds(), r.dropped))
+		inv.Unfinished = true
+	}
+	var err error
+	if r.store.refusal == nil {
+		err = r.store.take(ctx, inv)
+	}
+	r.store.warnIfRefused(start)
+	r.hasLedger = err == nil && r.store.refusal == nil
+	if kube.InDoubt(err) {
+		r.wrote.Store(true)
+	}
+	if r.hasLedger && !r.event.Again && inv.Ledger.Stopping != "" {
+		r.store.awaitStop(ctx)
+		return errRaced
+	}
+	return err
+}
+
+// holds returns the listed objects without those that are left to someone else.
+func (r *rollout) holds() []*item {
+	return slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool {
+		return it.planned.Action == resource.Leave && !it.had && r.claimOn(it) == nil
+	})
+}
+
+// recordRefusal lets the rollback of an Update that writes nothing be known for one.
+func (r *rollout) recordRefusal(ctx context.Context) {
+	if !r.actor.HadTarget() && !r.event.Again || r.store.refusal != nil {
+		return
+	}
+	ctx, cancel := resource.Briefly(ctx)
+	defer cancel()
+	inv := r.begun()
+	inv.Ledger.End(r.actor, false)
+	if inv.Objects == nil && r.readAll {
+		inv.widen(slices.DeleteFunc(r.all(), func(it *item) bool { return !it.had }))
+	}
+	_ = r.store.take(ctx, inv) // without it, the claims tell nearly as much
+}
+
+// end records the event's success. Its error says only that a later event has taken over.
+func (r *rollout) end(ctx context.Context) error {
+	start := time.Now()
+	if !r.hasLedger {
+		if err := r.checkNotDeleted(ctx); err != nil || r.store.live == nil {
+			return err
+		}
+		// What refused the ledger may be a policy that this event has undone.
+	}
+	begun := r.begun()
+	err := r.store.update(ctx, func(inv *inventory) error {
+		switch {
+		case inv.Ledger == nil && r.hasLedger, inv.Ledger != nil && inv.Ledger.Overtook(r.actor):
+			return claim.ErrOvertaken
+		case !r.hasLedger:
+			inv.Ledger = new(*begun.Ledger)
+		}
+		inv.Ledger.End(r.actor, true)
+		r.listHeld(inv)
+		return nil
+	})
+	if errors.Is(err, claim.ErrOvertaken) {
+		return err
+	}
+	if err = errors.Join(err, r.store.refusal); err != nil && r.hasLedger {
+		r.req.Warn(start, "could not record the success in the ledger", "error", err.Error())
+	}
+	return nil
+}
+
+// listHeld brings the inventory's objects up to date, once the event has succeeded.
+func (r *rollout) listHeld(inv *inventory) {
+	switch {
+	case r.file.stillApplied:
+	case r.file.overwritten:
+		spared := slices.DeleteFunc(slices.Clone(r.dropped), func(it *item) bool { return !it.had })
+		inv.narrow(slices.Concat(r.holds(), spared))
+	case r.new.URL != "":
+		inv.narrow(r.holds())
+		inv.noteApplied(source{Properties: r.actor.Properties, Content: r.file.sum})
+	default:
+		inv.narrow(r.holds())
+		inv.Applied = nil
+	}
+}
+
+// recordFailure also tells a later event, which may be waiting for that, that this one has stopped. It returns the
+// ledger as it then is, or nil if it has gone.
+func (r *rollout) recordFailure(ctx context.Context) *ledger.Ledger {
+	start := time.Now()
+	err := r.store.update(ctx, func(inv *inventory) error {
+		if inv.Ledger == nil {
+			return claim.ErrOvertaken
+		}
+		inv.Ledger.End(r.actor, false)
+		return nil
+	})
+	if err != nil && !errors.Is(err, claim.ErrOvertaken) {
+		r.req.Warn(start, "could not record the failure in the ledger", "error", err.Error())
+	}
+	return r.store.Ledger
+}
