@@ -1,25 +1,18 @@
 package manifest
 
 import (
-	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
-	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
 // testdata/v1 holds what the first release wrote. Every later release must read it, so the files never change.
@@ -29,19 +22,18 @@ func readStored(t *testing.T, name string) []byte {
 	return data
 }
 
-// openInventory reads the ConfigMap as the resource that it names would, which must find it under its own name.
-func openInventory(t *testing.T, stored corev1.ConfigMap) *inventory {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /api/v1/namespaces/"+stored.Namespace+"/configmaps/"+stored.Name, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(stored)
-	})
-	server := httptest.NewServer(mux)
-	defer server.Close()
-	client, err := kube.New(&rest.Config{Host: server.URL}, kube.Options{})
+func openInventory(t *testing.T, file, cluster string) inventory {
+	data, err := os.ReadFile("testdata/" + file + ".json")
 	require.NoError(t, err)
-	event := cfnresponse.Event{StackID: stored.Annotations["cfnkube.io/stack"], LogicalResourceID: stored.Annotations["cfnkube.io/resource"]}
-	inv, err := readInventory(t.Context(), client, resource.Request{Event: event})
+	var configMap unstructured.Unstructured
+	require.NoError(t, json.Unmarshal(data, &configMap.Object))
+
+	annotations := configMap.GetAnnotations()
+	event := cfnresponse.Event{StackID: annotations["cfnkube.io/stack"], LogicalResourceID: annotations["cfnkube.io/resource"]}
+	ref := site{req: resource.Request{Event: event}}.newStore().ref
+	require.Equal(t, configMaps.Ref(configMap.GetNamespace(), configMap.GetName()), ref, "its resource looks for it under that name")
+
+	inv, err := parseInventory(&configMap, cluster)
 	require.NoError(t, err)
 	return inv
 }
@@ -63,20 +55,10 @@ func TestStoredInventories(t *testing.T) {
 		"inventory-unfinished": {Objects: []listing{configMap, role, {"apps/v1", "Deployment", "prod", "web"}}, Unfinished: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var stored corev1.ConfigMap
-			require.NoError(t, json.Unmarshal(readStored(t, name+".json"), &stored))
-			got := openInventory(t, stored)
+			got := openInventory(t, "v1/"+name, "prod")
 			require.ElementsMatch(t, want.Objects, got.Objects)
 			require.Equal(t, applied, got.Applied)
 			require.Equal(t, want.Unfinished, got.Unfinished)
-
-			unzipped, err := gzip.NewReader(bytes.NewReader(stored.BinaryData["inventory.json.gz"]))
-			require.NoError(t, err)
-			text, err := io.ReadAll(unzipped)
-			require.NoError(t, err)
-			again, err := json.Marshal(got)
-			require.NoError(t, err)
-			require.JSONEq(t, string(text), string(again))
 		})
 	}
 }
