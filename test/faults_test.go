@@ -30,7 +30,7 @@ func TestAnswersWhenTheAPIServerHangs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, tc.setup)
 			w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-				if r.Method == http.MethodPatch {
+				if r.Method == http.MethodPatch && !aboutLedger(r.URL.Path) {
 					next.ServeHTTP(httptest.NewRecorder(), r)
 					<-r.Context().Done()
 					return
@@ -170,7 +170,8 @@ func TestPolicyDenialFailsAtOnce(t *testing.T) {
 	w.enforce(echoingPolicy("Forbidden")...)
 	requests := w.requests()
 	require.Contains(t, w.refuse(w.manifest(configMap("a", "1"))), "we do not allow 1")
-	require.Len(t, writesAmong(requests()), 1)
+	require.Len(t, writesAmong(besideLedger(requests())), 1)
+	require.Zero(t, w.inventories())
 }
 
 func TestGoneIsSuccess(t *testing.T) {

@@ -47,7 +47,7 @@ func TestUnknownFields(t *testing.T) {
 		w := newWorld(t, setup{env: patient})
 		requests := w.requests()
 		require.Contains(t, w.refuse(w.manifest(deployment("replica: 2", ""))), "Deployment "+w.name+"/web: applying: .spec.replica: unknown field")
-		require.Len(t, writesAmong(requests()), 1)
+		require.Len(t, writesAmong(besideLedger(requests())), 1)
 		require.Contains(t, w.refuse(w.manifest(typos[1:]...)), ".spec.colour: unknown field")
 	})
 	t.Run("are dropped under SkipValidation", func(t *testing.T) {
@@ -73,7 +73,7 @@ func TestMalformedValuesFailWithoutARetry(t *testing.T) {
 			w := newWorld(t)
 			requests := w.requests()
 			require.Contains(t, w.refuse(w.manifest(tc.object)), tc.want)
-			require.LessOrEqual(t, len(writesAmong(requests())), 1)
+			require.LessOrEqual(t, len(writesAmong(besideLedger(requests()))), 1)
 		})
 	}
 }

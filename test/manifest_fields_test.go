@@ -166,7 +166,8 @@ func TestAnOrdinaryUpdateIsOneWrite(t *testing.T) {
 	seen := w.requests()
 	w.deploy(w.manifest(deployment("", `env: [{name: B, value: "2"}], livenessProbe: {tcpSocket: {port: 80}}`)))
 	path := " /apis/apps/v1/namespaces/" + w.name + "/deployments/web"
-	require.Equal(t, []string{"GET" + path, "PATCH" + path}, seen())
+	require.Equal(t, []string{"GET" + path, "PATCH" + path}, besideLedger(seen()))
+	require.Len(t, seen(), 5, "the ledger is read once, and written twice")
 }
 
 // alternatives are objects in which one part is one thing or another.
@@ -241,6 +242,9 @@ func TestAFieldThatExcludesAListedOneGoesWhoeverSetIt(t *testing.T) {
 					generation := w.get(ours).GetGeneration()
 					w.deploy(r)
 					require.JSONEq(t, want, w.json(ours, a.path...))
+					if r.Properties["Overwrite"] != nil {
+						generation++ // taking the old values out of its annotation counts for a Deployment
+					}
 					require.LessOrEqual(t, w.get(ours).GetGeneration(), generation+1, "one write changes the object")
 				}
 				w.remove(ours)

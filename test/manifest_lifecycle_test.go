@@ -74,7 +74,7 @@ func TestWaitingOutlastsAnInvocation(t *testing.T) {
 	w.eachAfterAHop(func() { w.endJob("SuccessCriteriaMet", "Complete", "CompletionsReached") })
 	requests := w.requests()
 	w.deploy(with(w.manifest(migration("v1"), held), "Wait", true, "Timeout", "2m"))
-	require.Len(t, writesAmong(requests()), 2, "a later invocation only waits")
+	require.Len(t, writesAmong(requests()), 4, "beside the ledger's two writes, a later invocation only waits")
 
 	w.eachAfterAHop(func() { w.edit(held, `{metadata: {finalizers: null}}`) })
 	w.destroy()

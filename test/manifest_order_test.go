@@ -19,7 +19,7 @@ func TestAnyOrderWorks(t *testing.T) {
 	objects := []string{deadWebhook, widget("v1", "size: 1"), pod, inner, configMap("a", "1"), account, widgetCRD, namespace("$NS-inner")}
 	requests := w.requests()
 	order := func(method string) (names []string) {
-		for _, request := range requests() {
+		for _, request := range besideLedger(requests()) {
 			if strings.HasPrefix(request, method) {
 				names = append(names, strings.ReplaceAll(path.Base(request), w.name, "NS"))
 			}

@@ -2,6 +2,7 @@ package test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -248,17 +249,14 @@ func TestFailedCreateKeepsWhatWasRetained(t *testing.T) {
 
 func TestCleanUpRemovesOnlyWhatThatInvocationMade(t *testing.T) {
 	w := newWorld(t, setup{framework: true})
-	w.deploy(w.manifest(configMap("a", "1"), web))
-	w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodPatch && r.URL.Path == "/apis/apps/v1/namespaces/"+w.name+"/deployments/web" {
-			http.Error(rw, "down", http.StatusServiceUnavailable)
-			return
-		}
-		next.ServeHTTP(rw, r)
-	})
-	require.False(t, w.send(w.lastStep().Event).OK())
-	require.Equal(t, "1", w.value("a"))
-	require.NotNil(t, w.get(web))
+	create := w.event("Create", neverReady(w.manifest(configMap("a", "1"), web)), "")
+	w.killAt(func(r *http.Request) bool {
+		return r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/web")
+	}, false)
+	w.killed(create)
+	require.False(t, w.send(create).OK())
+	require.Equal(t, "1", w.value("a"), "the first invocation may yet succeed")
+	require.Nil(t, w.get(web))
 }
 
 func TestUnreadableClaimsAreLeftAlone(t *testing.T) {

@@ -157,11 +157,11 @@ func TestMoveOfWhatCDKMade(t *testing.T) {
 	there := w.elsewhere()
 	w.madeByCDK(configMap("a", "1"))
 	w.rollBack(with(w.cdkManifest(configMap("a", "2")), "ClusterName", "second"))
-	require.Zero(t, w.inventories())
 	w.Steps = nil
 	w.deploy(with(w.cdkManifest(configMap("a", "2")), "ClusterName", "second"))
 	require.NotRegexp(t, `^[0-9a-f-]{36}$`, w.Answer("App").PhysicalResourceID)
 	require.Equal(t, []string{"gone", "2"}, []string{w.value("a"), there.value("a")})
+	require.Zero(t, w.inventories())
 
 	w.create(configMap("a", "theirs"))
 	w.replay(w.Steps[:1], func() any { return w.get(configMap("a", "")).GetAnnotations() })

@@ -69,7 +69,7 @@ func TestALateDeleteLeavesTheInventoryOfALaterLifeThatIsEmpty(t *testing.T) {
 	w.deploy(listing, other)
 	w.deploy(w.inS3("[]"), other)
 	require.True(t, w.send(deletion).OK())
-	require.Equal(t, 1, w.inventories())
+	require.Equal(t, 2, w.inventories())
 	w.destroy()
 	require.Zero(t, w.inventories())
 }
@@ -129,11 +129,11 @@ func TestSwitchBetweenManifestAndURL(t *testing.T) {
 	w.deploy(w.manifest(configMap("a", "1"), configMap("inline", "1")))
 	uid := w.get(configMap("a", "")).GetUID()
 	w.refuse(s.publish("bad", configMap("a", "half"), configMap("extra", "half"), invalid))
-	require.Equal(t, []any{"1", "1", "gone", 0}, []any{w.value("a"), w.value("inline"), w.value("extra"), w.inventories()})
+	require.Equal(t, []any{"1", "1", "gone", 1}, []any{w.value("a"), w.value("inline"), w.value("extra"), w.inventories()})
 	w.deploy(s.publish("v2", configMap("a", "2"), configMap("remote", "2")))
 	s.files.Clear()
 	w.deploy(w.manifest(configMap("a", "3")))
-	require.Equal(t, []any{uid, "gone", "gone", 0}, []any{w.get(configMap("a", "")).GetUID(), w.value("inline"), w.value("remote"), w.inventories()})
+	require.Equal(t, []any{uid, "gone", "gone", 1}, []any{w.get(configMap("a", "")).GetUID(), w.value("inline"), w.value("remote"), w.inventories()})
 }
 
 func TestRollbackWithoutTheOldContent(t *testing.T) {
@@ -195,14 +195,13 @@ func TestBadURLsAndLimits(t *testing.T) {
 	require.Equal(t, "1", w.value("a"))
 }
 
-// The rollback finds nothing to write, and removes the inventory that would have known the copy.
 func TestALateCopyOfAnUndoneMoveToAURL(t *testing.T) {
 	w := newWorld(t)
 	r := w.manifest(configMap("a", "1"))
 	w.deploy(r)
 	w.rollBack(w.inS3(fmt.Sprint(r.Properties["Manifest"])))
 	requests := w.requests()
-	require.True(t, w.send(w.Steps[1].Event).OK())
+	require.False(t, w.send(w.Steps[1].Event).OK())
 	require.Empty(t, writesAmong(requests()))
 }
 
@@ -215,7 +214,7 @@ func TestALateUpdateOfAnEarlierLifeLeavesTheInventoryAlone(t *testing.T) {
 	emptying := w.lastStep().Event
 	w.deploy(other)
 	w.deploy(s.publish("again", configMap("a", "1")), other)
-	require.True(t, w.send(emptying).OK())
+	require.False(t, w.send(emptying).OK())
 	w.destroy()
 	require.Equal(t, "gone", w.value("a"))
 }

@@ -124,7 +124,7 @@ func TestPlanOfAManifest(t *testing.T) {
 	w.planned(w.event("Delete", second, id), "prune ConfigMap $NS/same", "leave ConfigMap $NS/edited", "prune ConfigMap $NS/drifted")
 }
 
-func TestPlanOfAMoveThatMustLeaveAClaim(t *testing.T) {
+func TestPlanOfAMoveThatMustLeaveALedger(t *testing.T) {
 	w := newWorld(t)
 	w.madeByCDK(configMap("a", "1"))
 	from := w.cdkManifest(configMap("a", "1"))
@@ -132,9 +132,9 @@ func TestPlanOfAMoveThatMustLeaveAClaim(t *testing.T) {
 	plan := w.plan(move)
 	require.ErrorContains(t, plan.Err, "there is no cluster")
 	require.Equal(t, []resource.Note{{Message: "ignored unknown properties", Details: []any{"properties", []string{"Newer"}}, Warning: true}}, plan.Warnings)
-	require.Nil(t, w.claims(configMap("a", "")))
+	require.Zero(t, w.inventories())
 	require.False(t, w.send(move).OK())
-	require.Contains(t, w.claims(configMap("a", "")), cdkID)
+	require.Equal(t, 1, w.inventories())
 }
 
 func TestPlanOfATypeThatOnlyReads(t *testing.T) {

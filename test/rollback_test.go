@@ -149,12 +149,13 @@ func TestARollbackToAnObjectThatLostItsClaim(t *testing.T) {
 				deploy(w.manifest(append(c.beside, configMap("dropped", "1"))...))
 				w.remove(configMap("dropped", ""))
 				w.create(configMap("dropped", "theirs"))
+				want := "theirs" // an Update that has succeeded has let go of it
 				if err := w.DeployAndRollBack(t.Context(), w.manifest(c.next...)); err != nil {
 					require.Equal(t, "UPDATE_ROLLBACK_COMPLETE", w.failure(err).Status, err)
+					want = "1" // what a return takes without a claim is adopted
 				}
-				require.Zero(t, w.inventories())
 				w.destroy()
-				require.Equal(t, "1", w.value("dropped"), "what a return takes without a claim is adopted")
+				require.Equal(t, want, w.value("dropped"))
 			})
 		})
 	}
@@ -305,21 +306,6 @@ func TestAnUpdateKilledInTheMiddleOfAReplacement(t *testing.T) {
 	}
 }
 
-func TestASecondDeliveryRemovesTheInventoryThatTheFirstHadLeft(t *testing.T) {
-	w := newWorld(t, setup{framework: true})
-	a := configMap("a", "1")
-	w.deploy(w.manifest(a))
-	w.remove(a)
-	w.create(a)
-	update := w.updateEvent(w.manifest(a), w.manifest(configMap("b", "1")), w.Answer("App").PhysicalResourceID)
-	w.killAt(func(r *http.Request) bool { return r.Method == http.MethodDelete }, false)
-	w.killed(update)
-	w.remove(a)
-	require.Equal(t, 1, w.inventories())
-	require.True(t, w.send(update).OK())
-	require.Zero(t, w.inventories())
-}
-
 func TestALateCopyOfAnUpdateKilledInTheMiddleOfAReplacementChangesNothing(t *testing.T) {
 	t.Parallel()
 	const ingress = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: i}, spec: {rules: [{host: a.example}]}}`
@@ -334,15 +320,14 @@ func TestALateCopyOfAnUpdateKilledInTheMiddleOfAReplacementChangesNothing(t *tes
 			w.killAt(func(r *http.Request) bool { return r.Method == http.MethodDelete }, true)
 			w.killed(update)
 			require.True(t, w.send(w.updateEvent(after, before, id)).OK())
-			require.Zero(t, w.inventories())
 			restored := w.get(web).GetUID()
-			require.Contains(t, w.send(update).Reason, "failed before")
+			require.Contains(t, w.send(update).Reason, "a later event")
 			require.Equal(t, restored, w.get(web).GetUID())
 		})
 	}
 }
 
-func TestARollbackPassesAPolicyThatRefusesOnlyTheRenewalOfAClaim(t *testing.T) {
+func TestAPolicyAgainstAnObjectThatIsNotEditedStopsNeitherAnUpdateNorItsRollback(t *testing.T) {
 	forEachHolder(t, func(t *testing.T, w *world, h holder) {
 		listing := func(v string) cfn.Resource {
 			return with(h.taking("App", configMap("a", v), configMap("b", "forbidden")), "RestoreAdopted", true)
@@ -353,7 +338,7 @@ func TestARollbackPassesAPolicyThatRefusesOnlyTheRenewalOfAClaim(t *testing.T) {
 			w.create(text)
 		}
 		w.awaitDenial("forbidden")
-		require.Contains(t, w.refuse(listing("2")), "we do not allow")
+		w.rollBack(listing("2"))
 		require.Equal(t, "1", w.value("a"))
 	})
 }

@@ -128,7 +128,6 @@ func TestARollbackIsRecognisedThoughNoObjectTookTheUpdatesClaim(t *testing.T) {
 			w.enforce(forbidding("has(object.data) && object.data.v == 'x'")...)
 			w.rollBack(listing(frozen))
 			require.NotNil(t, w.get(servedWidget))
-			require.Zero(t, w.inventories())
 		})
 	}
 }

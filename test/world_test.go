@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -215,6 +216,11 @@ func writesAmong(requests []string) (writes []string) {
 	}
 	return writes
 }
+
+func aboutLedger(path string) bool { return strings.Contains(path, "/configmaps/cfnkube-inventory-") }
+
+// besideLedger leaves out the requests for a manifest's ledger.
+func besideLedger(requests []string) []string { return slices.DeleteFunc(requests, aboutLedger) }
 
 // awsCalls counts calls about this world's cluster or role.
 func (w *world) awsCalls(action string) (n int) {

@@ -101,8 +101,13 @@ func (l *Ledger) End(a claim.Actor, succeeded bool) {
 // Ends reports whether a Delete, or the clearing of a failed move, is meant for the physical id that the ledger
 // is about. If so, an actor that could not know that id is given it.
 func (l Ledger) Ends(a *claim.Actor) bool {
-	if a.ID == "" && l.New && l.ID != a.PhysicalResourceID {
+	switch {
+	case a.ID != "":
+		return a.ID == l.ID
+	case l.ID == a.PhysicalResourceID:
+		return true // the resource is elsewhere, so this is left from a rollback that passed for a move
+	case l.New:
 		a.ID = l.ID
 	}
-	return a.ID == l.ID
+	return l.New
 }

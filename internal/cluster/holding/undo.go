@@ -69,8 +69,8 @@ func (o Object) withdrawMemory(
 		if seen == nil {
 			return true, nil
 		}
-		observed, _, _ := unstructured.NestedInt64(seen.Object, "status", "observedGeneration")
-		return observed >= seen.GetGeneration(), nil
+		observed, everObserved, _ := unstructured.NestedInt64(seen.Object, "status", "observedGeneration")
+		return !everObserved || observed >= seen.GetGeneration(), nil
 	})
 	return live, taken, nil
 }

@@ -15,45 +15,49 @@ import (
 
 // This file has what only a return does. It may be a rollback, which must succeed.
 
-// passOver lets a return go on after a refused write, if the object cannot go back or need not. Otherwise it returns the refusal.
+// passOver lets the event go on after a refused write, if the object cannot go back or need not be written. Otherwise it
+// returns the refusal.
 func (r *rollout) passOver(ctx context.Context, w *objectWrite, refusal error, dryRun bool) error {
-	held := r.hold(w.item)
-	switch {
-	case !r.actor.Returning || kube.InDoubt(refusal):
+	cannotGoBack := r.actor.Returning && holding.Unfit(refusal)
+	needNotWrite := w.seen != nil && holding.Refused(refusal) && r.hasNothingToChange(w)
+	if kube.InDoubt(refusal) || !cannotGoBack && !needNotWrite {
 		return refusal
-	case w.unserved != nil && w.seen == nil && holding.Unfit(refusal):
-		held.Warn(holding.NotRemade, r.resolved.Error(refusal).Error())
-	case holding.Unfit(refusal) && dryRun:
-	case holding.Unfit(refusal):
-		held.Warn("left an object as it is, since the API server does not let it go back", r.resolved.Error(refusal).Error())
-		if err := r.claimAsItIs(ctx, w); err != nil && !holding.Refused(err) {
-			return err
-		}
-	case w.seen == nil || !holding.Refused(refusal) || !r.nothingToUndo(w):
-		return refusal
-	case !dryRun:
-		held.Warn("passed over a refusal, since there is nothing to undo in this object", r.resolved.Error(refusal).Error())
+	}
+	if dryRun {
+		return nil
 	}
 	w.change = w.item.change(resource.Unchanged, "it cannot be written")
+	held, why := r.hold(w.item), r.resolved.Error(refusal).Error()
+	switch {
+	case !cannotGoBack:
+		held.Warn("passed over a refusal, since the event has nothing to change in this object", why)
+	case w.seen == nil && w.unserved != nil:
+		held.Warn(holding.NotRemade, why)
+	case w.seen == nil:
+		held.Warn("could not make a missing object again", why)
+	default:
+		held.Warn("left an object as it is, since the API server does not let it go back", why)
+		return r.claimAsItIs(ctx, w)
+	}
 	return nil
 }
 
-// nothingToUndo reports whether no other listing has been written to the object.
-func (r *rollout) nothingToUndo(w *objectWrite) bool {
+// hasNothingToChange reports whether the write was only for the claim, or in a return only to correct an edit by hand.
+func (r *rollout) hasNothingToChange(w *objectWrite) bool {
 	record, _ := r.hold(w.item).Record(w.seen)
-	if mine := record.Claims.Of(r.actor); mine != nil && mine.Listing != "" {
-		return mine.Listing == w.digest
+	if mine := record.Claims.Of(r.actor); mine != nil && mine.Listing != "" && mine.Listing != w.digest {
+		return false
 	}
-	return !w.edited && w.had || w.matches(w.seen)
+	return r.actor.Returning || w.had && !w.edited && w.matches(w.seen)
 }
 
 // claimAsItIs stamps an object that keeps its content, which is then that of no listing.
 func (r *rollout) claimAsItIs(ctx context.Context, w *objectWrite) (err error) {
-	if w.seen == nil {
-		return nil
-	}
 	w.record.Claims.Of(r.actor).Listing = ""
 	w.result, err = r.Client.Annotate(ctx, w.ref, w.seen, claim.ManifestAnnotation, w.record.Encode())
+	if holding.Refused(err) {
+		return nil
+	}
 	return err
 }
 

@@ -80,7 +80,7 @@ func (r *rollout) stamp(w *objectWrite) error {
 	held := r.hold(w.item)
 	hold, why, err := w.record.Take(held.Actor, claim.Bid{
 		Exists: w.seen != nil, Had: r.had(w.item, w.seen), Labelled: r.new.labelled(w.seen, w.record.Labels...), Neighbour: w.neighboured,
-		MayAdopt: r.mayAdopt(), MightHaveAdopted: r.old.Overwrite || r.new.Overwrite && !w.listedBefore,
+		MayAdopt: r.mayAdopt(), MightHaveAdopted: r.old.Overwrite || r.actor.Returning && !w.listedBefore,
 		// The rollback of an unfinished Update deletes what it made even without Prune.
 		Provisional: r.actor.Target == claim.SameTarget && !r.old.Prune,
 	})
