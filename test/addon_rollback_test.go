@@ -2,8 +2,6 @@ package test
 
 import (
 	"maps"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -82,8 +80,8 @@ func TestAddonIsPutBackAfterItsTimeout(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := addonWorld(t, setup{env: patient, timeout: timeout})
 			theirs := w.theirDNS()
-			// The third TagResource puts the tags back, and the update then goes on for a while.
-			w.whenTaken(localaws.Outcome{Until: w.untilCalls("eks:TagResource", 3), Takes: 8 * time.Second})
+			// The second TagResource puts the tags back, and the update then goes on for a while.
+			w.whenTaken(localaws.Outcome{Until: w.untilCalls("eks:TagResource", 2), Takes: 8 * time.Second})
 			require.Contains(t, w.refuse(with(w.takingDNS(), "Timeout", 4)), "Timeout (4s) has passed")
 			require.Equal(t, theirs, w.liveAddon("coredns"))
 		})
@@ -109,14 +107,30 @@ func TestAddonWarnsWhereItCannotPutBack(t *testing.T) {
 	require.Equal(t, map[string]string{"theirs": "1"}, w.liveAddon("coredns").Tags)
 }
 
+// killAtCall sends an event whose function dies at a call, and gives the world another function.
+func (w *world) killAtCall(action string, event cfn.Event) {
+	dying := w.function
+	stop := box.AWS.Fail(func(call localaws.Call) *localaws.Error {
+		if !w.concerns(call) || call.Action != action {
+			return nil
+		}
+		dying.Close()
+		return &localaws.Error{Status: 503, Code: "ServiceUnavailableException"}
+	})
+	answer, err := w.Provider.Send(w.t.Context(), event)
+	stop()
+	require.False(w.t, err == nil && answer.OK(), "the function survived")
+	w.function = w.start(setup{function: "addon", env: []string{"CFNKUBE_MODE=direct"}})
+	w.Provider.Function = earlierCode{w.function, dying.ARN()}
+}
+
 func TestAddonDoesNotClaimToPutBackWhatAKilledDeliveryHadReplaced(t *testing.T) {
 	w := addonWorld(t)
 	w.theirDNS()
 	taker := w.addon("coredns", "Adopt", true, "ConfigurationValues", map[string]any{"replicaCount": 2})
 	create := w.event("Create", taker, "")
-	require.True(t, w.send(create).OK())
-	w.editDNS(func(a *localaws.Addon) { a.Status = "UPDATE_FAILED" }) // as the update of a function that died would end
 	w.whenAddon("UpdateAddon", failsApplied)
+	w.killAtCall("eks:DescribeUpdate", create)
 	answer := w.send(create)
 	require.False(t, answer.OK())
 	require.True(t, w.send(w.event("Delete", taker, answer.PhysicalResourceID)).OK())
@@ -178,88 +192,18 @@ func TestAddonIsFollowedToARestoredCluster(t *testing.T) {
 	})
 }
 
-func TestLateCopiesOfAnAddonChangeNothing(t *testing.T) {
-	t.Parallel()
-	refused := func(w *world, r cfn.Resource) {
-		defer box.AWS.Fail(func(call localaws.Call) *localaws.Error {
-			if call.Action == "eks:DescribeCluster" && w.concerns(call) {
-				return &localaws.Error{Status: 400, Code: "InvalidRequestException", Message: "not now"}
-			}
-			return nil
-		})()
-		w.refuse(r)
-	}
-	latest := func(w *world) cfn.Resource { return w.addon("coredns", "Adopt", true, "AddonVersion", "latest") }
-	for name, history := range map[string]func(w *world){
-		"a rename":                func(w *world) { w.deploy(named("B", latest(w))) },
-		"a rename there and back": func(w *world) { w.deploy(named("B", latest(w))); w.deploy(latest(w)) },
-		"a rename rolled back":    func(w *world) { w.rollBack(named("B", latest(w))) },
-		"an edit rolled back":     func(w *world) { w.rollBack(latest(w)) },
-		"a move rolled back":      func(w *world) { w.rollBack(w.addon(ebsDriver)) },
-		"a refused edit":          func(w *world) { refused(w, latest(w)) },
-		"a refused rename":        func(w *world) { refused(w, named("B", latest(w))) },
-		"a refused move":          func(w *world) { refused(w, w.addon(ebsDriver)) },
-		"a refused move, and then one that succeeds": func(w *world) {
-			refused(w, w.addon(ebsDriver))
-			w.deploy(w.addon(ebsDriver))
-			w.Steps = w.Steps[1:] // the Create names only an add-on that has gone
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := addonWorld(t)
-			w.deploy(w.addon("coredns", "Adopt", true))
-			history(w)
-			w.replay(w.Steps, func() any { return []any{w.liveAddon("coredns"), w.liveAddon(ebsDriver)} })
-			w.destroy()
-			require.Zero(t, w.liveAddon("coredns"))
-			require.Zero(t, w.liveAddon(ebsDriver))
-		})
-	}
-}
-
-func TestACopyOfAnAddonsCreateLeavesALaterHoldersSettings(t *testing.T) {
-	underEitherRelease(t, "addon", func(_ *testing.T, w *world, deployFirst func(cfn.Resource)) {
-		s := corednsSubject(w)
-		deployFirst(s.resource(0, "1"))
-		other := w.otherStack()
-		other.deploy(s.adopt(s.resource(0, "2")))
-		w.replay(w.Steps, func() any { return s.state(0) })
-		other.destroy()
-		w.replay(w.Steps, func() any { return s.state(0) })
-	})
-}
-
-func TestAddonKnowsALateCopyThoughItsDeleteEndedWithTheClaim(t *testing.T) {
+func TestAddonNotesOfAnEarlierReleaseAreClearedAway(t *testing.T) {
 	w := addonWorld(t)
-	w.deploy(w.addon("coredns", "Adopt", true, "AddonVersion", dnsOld))
-	create := w.lastStep().Event
-	var released atomic.Bool
-	stop := box.AWS.Fail(func(call localaws.Call) *localaws.Error {
-		if w.concerns(call) && call.Action == "eks:TagResource" && released.Load() {
-			return &localaws.Error{Status: 400, Code: "BadRequestException", Message: "as if the function had died"}
-		}
-		released.CompareAndSwap(false, w.concerns(call) && call.Action == "eks:UntagResource")
-		return nil
-	})
-	w.deploy(named("B", w.addon("coredns", "Adopt", true, "AddonVersion", dnsLatest)))
-	stop()
-	require.True(t, released.Load())
-	require.True(t, w.send(create).OK())
-	require.Equal(t, dnsLatest, w.liveAddon("coredns").Version)
-}
-
-func TestAddonNotesGiveWayAndGoWithTheLastClaim(t *testing.T) {
-	w := addonWorld(t)
-	theirs, tags := w.theirDNS(), map[string]any{}
-	w.deploy(w.addon("coredns", "Adopt", true))
-	w.deploy(named("B", w.addon("coredns", "Adopt", true)))
-	require.Len(t, w.liveAddon("coredns").Tags, 3)
-	require.JSONEq(t, `{"theirs":"1"}`, w.Answer("B").Data["TagsAll"])
-	for i := range 48 {
-		tags[strings.Repeat("k", i+1)] = "x"
+	theirs, adopter := w.theirDNS(), w.addon("coredns", "Adopt", true)
+	leaveNote := func() {
+		w.editDNS(func(a *localaws.Addon) { a.Tags["cfnkube:released:d2e9aed0ba08"] = "v=1 l=47bc8561a482 x=2af83c65dbc5" })
 	}
-	w.rollBack(named("B", w.addon("coredns", "Adopt", true, "Tags", tags)))
-	w.deploy(w.addon("coredns", "Adopt", true))
+	leaveNote()
+	w.deploy(adopter)
+	w.deploy(named("B", adopter))
+	require.Equal(t, theirs.Tags, w.corednsTags())
+	require.Len(t, w.liveAddon("coredns").Tags, 2)
+	leaveNote()
 	w.destroy()
 	require.Equal(t, theirs, w.liveAddon("coredns"))
 }
@@ -272,77 +216,4 @@ func TestAddonThatADeletedStackOfTheSameNameHolds(t *testing.T) {
 	w.destroy()
 	w.Stack = cfn.NewStack(w.name, w.Provider)
 	require.Regexp(t, "a deleted stack that had this one's name.*DeleteAdopted.*set Adopt", w.refuse(w.addon("coredns")))
-}
-
-func TestALateCopyOfAnAddonsUpdateThatWasKilledBeforeItBeganFails(t *testing.T) {
-	w := addonWorld(t, setup{framework: true})
-	s := corednsSubject(w)
-	w.deploy(s.resource(0, "1"))
-	before, after, id, dying := s.resource(0, "1"), s.resource(0, "2"), w.Answer("App").PhysicalResourceID, w.function
-	update := w.updateEvent(before, after, id)
-	stop := box.AWS.Fail(func(call localaws.Call) *localaws.Error {
-		if !w.concerns(call) || call.Action != "eks:UpdateAddon" {
-			return nil
-		}
-		dying.Close()
-		return &localaws.Error{Status: 503, Code: "ServiceUnavailableException"}
-	})
-	answer, err := w.Provider.Send(t.Context(), update)
-	stop()
-	require.False(t, err == nil && answer.OK(), "the function survived")
-	w.function = w.start(setup{function: "addon"})
-	w.Provider.Function = w.function
-	require.True(t, w.send(w.updateEvent(after, before, id)).OK())
-	require.Contains(t, w.send(update).Reason, "failed before")
-	require.Equal(t, "1", s.state(0))
-}
-
-func TestALateCopyOfAnAddonsMoveThatWasKilledMakesNothing(t *testing.T) {
-	w := addonWorld(t, setup{framework: true})
-	before, after := w.addon("coredns"), w.addon(ebsDriver)
-	w.deploy(before)
-	id, dying := w.Answer("App").PhysicalResourceID, w.function
-	move := w.updateEvent(before, after, id)
-	w.onAddon(func(localaws.AddonRequest) localaws.Outcome {
-		dying.Close()
-		return localaws.Outcome{}
-	})
-	answer, err := w.Provider.Send(t.Context(), move)
-	require.False(t, err == nil && answer.OK(), "the function survived")
-	require.NotZero(t, w.liveAddon(ebsDriver))
-	w.function = w.start(setup{function: "addon"})
-	w.Provider.Function = w.function
-	require.True(t, w.send(w.updateEvent(after, before, id)).OK())
-	require.Contains(t, w.send(move).Reason, "failed before")
-	require.Zero(t, w.liveAddon(ebsDriver))
-}
-
-func TestAnAddonRecallsAResourcesRequestsThoughItsNextClaimIsNeverWritten(t *testing.T) {
-	w := addonWorld(t)
-	first, second := named("A", w.addon("coredns")), named("B", w.addon("coredns", "Adopt", true))
-	w.deploy(first)
-	w.rollBack(second)
-	create := w.Steps[1].Event
-	stop := w.denyCalls("eks:TagResource")
-	w.refuse(second)
-	stop()
-	require.True(t, w.send(create).OK())
-	w.destroy()
-	require.Zero(t, w.liveAddon("coredns"))
-}
-
-func TestALateDeleteLeavesAnAddonThatTheResourceHasMadeAgain(t *testing.T) {
-	inBothModes(t, func(t *testing.T, s setup) {
-		w := addonWorld(t, s)
-		w.deploy(w.addon("coredns"))
-		w.deploy(w.addon(ebsDriver))
-		late := w.lastStep().Event
-		require.Equal(t, "Delete", late.RequestType)
-		w.deploy(w.addon("coredns"))
-		late.Age = time.Minute
-		require.True(t, w.send(late).OK())
-		require.Equal(t, "ACTIVE", w.liveAddon("coredns").Status)
-		w.destroy()
-		require.Zero(t, w.liveAddon("coredns"))
-	})
 }

@@ -14,6 +14,8 @@ func TestPlanOfAnAddon(t *testing.T) {
 	create := w.event("Create", first, "")
 	id := w.planned(create, "create $NS:coredns").PhysicalResourceID
 
+	w.planned(create, "unchanged $NS:coredns") // a copy
+
 	sharer := named("Sharer", first)
 	require.Contains(t, w.planned(w.event("Create", sharer, "")).Reason, "set Adopt to true")
 	w.planned(w.event("Delete", sharer, id), "leave $NS:coredns")
@@ -22,7 +24,7 @@ func TestPlanOfAnAddon(t *testing.T) {
 
 	second := with(first, "AddonVersion", "latest")
 	w.planned(w.updateEvent(first, second, id), "configure $NS:coredns")
-	w.planned(create, "unchanged $NS:coredns") // a late copy
+	require.Contains(t, w.planned(create).Reason, "a later event of this resource has taken over")
 	invalid := with(second, "ConfigurationValues", map[string]any{"replicacount": 2})
 	require.Contains(t, w.planned(w.updateEvent(second, invalid, id)).Reason, "replicacount is unknown")
 	w.planned(w.updateEvent(invalid, second, id), "unchanged $NS:coredns")

@@ -7,10 +7,11 @@ import (
 	"os"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/cfnkube/cfnkube/internal/aws/eksapi"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -49,6 +50,8 @@ type handler struct {
 type progress struct {
 	// Wrote says that the add-on may carry this event's claim.
 	Wrote bool `json:"wrote,omitempty"`
+	// Begun says that the event has seen itself in the ledger, so that only a Delete can have removed the claim.
+	Begun bool `json:"begun,omitempty"`
 	// Sent says that every write has been made, and only waiting is left.
 	Sent     bool   `json:"sent,omitempty"`
 	Version  string `json:"version,omitempty"`
@@ -74,7 +77,7 @@ func (h handler) plan(ctx context.Context, req resource.Request) resource.Plan {
 	if req.RequestType == cfnresponse.Delete {
 		if err != nil {
 			req.Warn(time.Now(), "some properties are at fault, so the add-on's software is preserved", "error", err.Error())
-			p.preserve = true
+			p.Preserve, p.preserve = new(true), true
 		}
 		p.Timeout = cmp.Or(p.Timeout, deleteTimeout)
 		o := h.deleter(req, p)
@@ -88,47 +91,69 @@ func (h handler) plan(ctx context.Context, req resource.Request) resource.Plan {
 	return o.plan(ctx, o.planPut, o.put)
 }
 
-// writer sets the aim by the physical id, which is the target's name.
+// writer tells how the target has changed by the physical id, which is the name of the last one that succeeded.
 func (h handler) writer(req resource.Request, p properties) *operation {
-	o := h.operation(req, p)
+	actor := claim.Writer(req.Event)
+	actor.ID = p.id()
 	if req.RequestType == cfnresponse.Create {
-		return o
+		return h.operation(req, p, actor)
 	}
-	switch old, _ := h.decode(req.Old); {
-	case req.PhysicalResourceID != p.id():
-		if o.actor.Aim = claim.Move; old.named() && old.target != p.target {
-			o.former = h.operation(req, old)
-			o.former.had = true
-		}
-	case old.target == p.target:
-		o.actor.Aim, o.old = claim.Same, old
-	case old.named():
-		o.actor.Aim, o.former = claim.Back, h.operation(req, old)
-		o.former.actor.ID, o.former.actor.Properties = "", old.digest
+	old, oldErr := h.decode(req.Old)
+	had, _ := targetOf(req.PhysicalResourceID)
+	failedToMove := old.named() && old.target != had && old.target != p.target
+	switch {
+	case had != p.target:
+		actor.Target = claim.Moved
+	case failedToMove:
+		actor.Target = claim.MovedBack
 	default:
-		o.actor.Aim = claim.Undo
+		actor.Target = claim.SameTarget
 	}
-	o.had = o.actor.Established()
+
+	o := h.operation(req, p, actor)
+	o.oldRefused = oldErr != nil
+	if actor.Target == claim.SameTarget && old.target == p.target {
+		o.old = old
+	}
+	if actor.Target == claim.Moved && had.named() {
+		o.left = h.operation(req, properties{target: had}, claim.Writer(req.Event))
+	}
+	if failedToMove {
+		o.abandoned = h.operation(req, old, claim.Aborter(req.Event, ""))
+	}
 	return o
 }
 
-// deleter goes by the physical id, which holds even where the properties do not parse.
+// deleter goes by the physical id, which holds even where the properties do not parse, or are those of a move that failed.
 func (h handler) deleter(req resource.Request, p properties) *operation {
-	named, issued := targetOf(req.PhysicalResourceID)
-	if issued && named != p.target {
-		p.target, p.preserve = named, p.preserve || named.essential()
+	actor := deleterOf(req.Event)
+	had, issued := targetOf(req.PhysicalResourceID)
+	if !issued || had == p.target {
+		return h.operation(req, p, actor)
 	}
-	o := h.operation(req, p)
-	if !issued || req.FailedCreate != "" {
-		o.actor.ID = "" // the resource never came to be
+
+	// What the properties allow was said of another add-on.
+	kept := p
+	kept.target, kept.DeleteAdopted = had, false
+	kept.preserve = had.essential() || aws.ToBool(p.Preserve)
+	o := h.operation(req, kept, actor)
+	if p.named() {
+		o.abandoned = h.operation(req, p, claim.Aborter(req.Event, ""))
 	}
-	o.had = o.actor.ID != ""
 	return o
 }
 
-func (h handler) operation(req resource.Request, p properties) *operation {
-	o := &operation{properties: p, req: req, actor: claim.Writer(req.Event), client: h.clients.For(p.cluster), began: time.Now()}
-	o.actor.ID = p.id()
-	o.actor = o.actor.At(o.client.SDK.Options().Region, p.cluster.Name, p.name)
+// deleterOf knows an add-on's id, which has another form than those that [claim.NewID] issues.
+func deleterOf(event cfnresponse.Event) claim.Actor {
+	actor := claim.Deleter(event)
+	if had, issued := targetOf(event.PhysicalResourceID); issued {
+		actor.ID, actor.Aborting = had.id(), event.FailedCreate != ""
+	}
+	return actor
+}
+
+func (h handler) operation(req resource.Request, p properties, actor claim.Actor) *operation {
+	o := &operation{properties: p, req: req, client: h.clients.For(p.cluster), began: time.Now()}
+	o.actor = o.locate(actor)
 	return o
 }

@@ -34,8 +34,8 @@ func associationList(identities map[string]string) []types.AddonPodIdentityAssoc
 }
 
 // associationChange returns the list to send, or nil if the add-on's associations are to stay.
-func (o *operation) associationChange(ctx context.Context, c course, live *types.Addon) ([]types.AddonPodIdentityAssociations, error) {
-	if o.identities == nil && len(o.old.identities) == 0 {
+func (o *operation) associationChange(ctx context.Context, given given, live *types.Addon) ([]types.AddonPodIdentityAssociations, error) {
+	if o.identities == nil && !given.mayInclude(identitiesSetting) {
 		return nil, nil
 	}
 	current, err := o.liveIdentities(ctx, live)
@@ -43,7 +43,7 @@ func (o *operation) associationChange(ctx context.Context, c course, live *types
 		return nil, err
 	}
 	wanted := o.ownIdentities()
-	if maps.Equal(current, wanted) || o.identities == nil && c.returning && !maps.Equal(current, o.old.identities) {
+	if maps.Equal(current, wanted) || o.identities == nil && !given.includes(identitiesSetting, current) {
 		return nil, nil
 	}
 	return associationList(wanted), nil

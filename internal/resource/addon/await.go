@@ -84,7 +84,7 @@ func (o *operation) followFailure(ctx context.Context, update *types.Update) (pe
 	if live == nil || !mayHeal(update, live) {
 		return "", errors.New(failure)
 	}
-	switch missing, err := o.difference(ctx, course{}, live, o.state.Version); {
+	switch missing, err := o.difference(ctx, given{listed: o.old.fingerprints()}, live, o.state.Version); {
 	case missing != nil || err != nil:
 		return "", errors.Join(errors.New(failure), err)
 	case live.Status != types.AddonStatusActive:

@@ -76,10 +76,3 @@ func sameValues(a, b string) bool {
 	second, secondErr := parseDocument(b)
 	return a == b || firstErr == nil && secondErr == nil && reflect.DeepEqual(first.Value, second.Value)
 }
-
-// matches reports whether text holds these values, whatever types a native object's were given.
-func (c configuration) matches(text string) bool {
-	document, err := parseDocument(text)
-	// Printing sorts a map's keys, and shows 3 as it does "3".
-	return err == nil && fmt.Sprint(document.Value) == fmt.Sprint(c.values)
-}

@@ -3,6 +3,7 @@ package addon
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -11,7 +12,8 @@ import (
 
 	"github.com/cfnkube/cfnkube/internal/aws/awserr"
 	"github.com/cfnkube/cfnkube/internal/aws/eksapi"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
@@ -26,17 +28,17 @@ type removal struct {
 	Associations []string `json:"associations,omitempty"`
 }
 
-// clearer plans the removal of what a failed change of target wrote. claimed says that the resource has a claim where it stays.
-func (o *operation) clearer(claimed bool) func(context.Context) resource.Plan {
-	return func(ctx context.Context) resource.Plan {
-		// A late copy of a rollback must not remove what a later change of target has made.
-		if !claimed {
-			if _, away, err := o.read(ctx); err == nil && !away.lastFailed {
-				return resource.Plan{}
+// clear removes what a move that never succeeded has made, as far as it can.
+func (o *operation) clear(ctx context.Context) {
+	o.req.ClearAbandoned(ctx, o.id(), func(context.Context) resource.Plan {
+		return resource.Plan{CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {
+			result, err := o.delete(ctx, step{})
+			if errors.Is(err, claim.ErrOvertaken) {
+				return result, nil // the add-on is now the later event's concern
 			}
-		}
-		return resource.Plan{CarryOut: func(ctx context.Context) (cfnresponse.Result, error) { return o.delete(ctx, step{}) }}
-	}
+			return result, err
+		}}
+	})
 }
 
 // nothing is the step for an add-on that is not there.
@@ -80,48 +82,104 @@ func (o *operation) letGo(ctx context.Context) (step, error) {
 		return nothing, nil
 	}
 	start := time.Now()
-	live, l, err := o.read(ctx)
-	if err != nil {
+	live, own, err := o.read(ctx)
+	switch {
+	case err != nil:
 		return step{}, err
-	}
-	if live == nil {
+	case !own.claimed && o.followsCancelledCreate() && !o.awaitedCreate:
+		return o.awaitingCreate(), nil
+	case live == nil:
 		o.info(start, "the add-on is gone already")
 		return nothing, nil
+	case !own.claimed && o.actor.Aborting && !o.followsCancelledCreate():
+		return nothing, nil // the event that failed never claimed it, or has let go itself
 	}
-	return o.decideDelete(live, l), nil
+	return o.decideDelete(live, own)
+}
+
+// followsCancelledCreate reports whether CloudFormation has invented the event's id.
+func (o *operation) followsCancelledCreate() bool {
+	_, issued := targetOf(o.req.PhysicalResourceID)
+	return !issued
+}
+
+// awaitingCreate gives that Create a few seconds for its first write. Until then there is no tag in which to tell it to stop.
+func (o *operation) awaitingCreate() step {
+	return step{do: func(ctx context.Context) (string, error) {
+		o.awaitedCreate = true
+		ledger.AwaitStop(ctx, func(ctx context.Context) bool {
+			own := o.glance(ctx)
+			return own != nil && own.claimed
+		})
+		return "a cancelled Create may still be running", nil
+	}}
 }
 
 // decideDelete ends the resource's claim, and deletes the add-on if that was the last hold on it.
-func (o *operation) decideDelete(live *types.Addon, l *ledger) step {
-	if l.delivery == claim.Late || o.precedes(live) {
-		return o.retagging(o.change(resource.Leave, "left the add-on", "later events have followed this one"), live, tagChange{})
+func (o *operation) decideDelete(live *types.Addon, own *ownership) (step, error) {
+	d := own.ledger.Decide(o.actor)
+	if d.Kind == ledger.Stale {
+		return step{}, d.Err
 	}
-	was := l.mine().Memoir()
-	verdict, why := l.Drop(o.actor, claim.Terms{DeleteAdopted: o.DeleteAdopted})
+	if own.claimed && (d.Done || !o.isMeantFor(own.ledger)) {
+		return o.leaving("another event of this resource has claimed it"), nil
+	}
+	o.begin(own, d)
+	if own.claimed && own.ledger.InForce == "" {
+		own.mine().Prior = "" // no earlier Create has succeeded, so there is nobody to hand the claim back to
+	}
+	after := *own
+	after.Claims = slices.Clone(own.Claims)
+	verdict, why := after.Drop(o.actor, claim.Terms{DeleteAdopted: o.DeleteAdopted})
 	// A Create most often fails on the user's own install of the same software, which must stay.
-	failed := o.actor.ID == "" || live.Status == types.AddonStatusCreateFailed
-	switch verdict {
-	case claim.Delete:
-		return o.removing(resource.Prune, why, live, failed)
-	case claim.Leave:
-		return o.retagging(o.change(resource.Leave, "left the add-on", why), live, tagChange{})
+	failed := o.actor.Aborting || live.Status == types.AddonStatusCreateFailed
+	switch {
+	case verdict == claim.Leave:
+		return o.leaving(why), nil
+	case o.mustAwaitStop(own):
+		return o.awaitingStop(live, own, resource.Dropping(verdict)), nil
+	case verdict == claim.Delete:
+		return o.removing(resource.Prune, why, live, failed), nil
 	}
-	if l.took == fromHolder && len(l.Claims) > 0 || l.took != "" && o.actor.ID == "" {
+	return o.releasing(live, &after, why, failed), nil
+}
+
+// isMeantFor reports whether the event may end the hold that a ledger is about. An add-on's id comes back with its
+// target, so an event that takes a failure back must make sure that the hold began with that failure.
+func (o *operation) isMeantFor(l ledger.Ledger) bool {
+	switch {
+	case !o.actor.Aborting:
+		return true
+	case !l.New:
+		return false
+	case l.InForce == "", l.Latest.Kind == ledger.Delete:
+		return true
+	case o.req.FailedCreate != "":
+		return l.Latest.Request == claim.Digest(o.req.FailedCreate)
+	}
+	// A Create or a move may have succeeded just as it was cancelled.
+	return o.followsCancelledCreate() || l.InForce == o.digest
+}
+
+func (o *operation) leaving(why string) step {
+	return o.reporting(o.change(resource.Leave, "left the add-on", why))
+}
+
+// releasing is the step that stores the claims as they are once the resource has let go.
+func (o *operation) releasing(live *types.Addon, own *ownership, why string, failed bool) step {
+	if own.took == fromHolder && len(own.Claims) > 0 || own.took != "" && o.actor.Aborting {
 		o.req.Warn(time.Now(), "the add-on keeps the settings that this resource gave it when it took over, since the old ones "+
 			"are stored nowhere: if this is a rollback, set them again", "addon", o.id())
 	}
-	if l.mine() != nil {
-		return o.retagging(o.change(resource.Release, "left the add-on to an earlier life of the resource", why), live, l.saved())
+	if own.mine() != nil {
+		own.ledger.End(o.actor, false) // the Create stays a failure, and the properties in force are the retained resource's
+		own.ledger.New = false
+		return o.retagging(o.change(resource.Release, "left the add-on to the resource that was retained", why), live, own.saved())
 	}
-	l.passed.Requests, l.passed.Failed = append(l.passed.Requests, was.Requests...), append(l.passed.Failed, was.Failed...)
-	if o.actor.ID == "" {
-		l.passed.Failed = append(l.passed.Failed, was.Requests[max(0, len(was.Requests)-1):]...) // the resource never came to be here
-	}
-	l.passBy(false)
 	change := o.change(resource.Release, "released the add-on", why)
 	return step{change, func(ctx context.Context) (string, error) {
 		start := time.Now()
-		orphan, err := o.release(ctx, live, l)
+		orphan, err := o.release(ctx, live, own)
 		if orphan {
 			return o.removing(resource.Prune, "its other holders let go at the same moment", live, failed).do(ctx)
 		}
@@ -132,41 +190,26 @@ func (o *operation) decideDelete(live *types.Addon, l *ledger) step {
 	}}
 }
 
-// precedes reports whether the event is a Delete that is older than the add-on. The physical id cannot tell, since it
-// comes back with the target.
-func (o *operation) precedes(live *types.Addon) bool {
-	return o.req.RequestType == cfnresponse.Delete && !o.req.CleanUp && o.actor.Precedes(aws.ToTime(live.CreatedAt))
-}
-
 // release removes the claim. It reports an orphan if the other claims went at the same moment, each
 // counting on this one to delete the add-on.
-func (o *operation) release(ctx context.Context, live *types.Addon, l *ledger) (orphan bool, err error) {
-	change := tagChange{remove: []string{l.key}}
-	if l.copied {
-		change = tagChange{set: map[string]string{l.key: copiedClaim}} // so that the next try needs no Adopt either
+func (o *operation) release(ctx context.Context, live *types.Addon, own *ownership) (orphan bool, err error) {
+	change := tagChange{remove: slices.Clone(own.notes)}
+	if own.copied {
+		change.set = map[string]string{own.key: copiedClaim} // so that the next try needs no Adopt either
+	} else {
+		change.remove = append(change.remove, own.key)
 	}
-	if len(l.Claims) == 0 {
-		change.remove = append(change.remove, l.notes...)
-	} else { // before the claim goes, so that a kill leaves one of the two
-		key, note := l.trace()
-		o.retagAside(ctx, live, tagChange{set: map[string]string{key: note}})
-	}
-	if err = o.retag(ctx, live, change); eksapi.IsNotFound(err) {
+	if err = o.retagInTurn(ctx, live, change); eksapi.IsNotFound(err) {
 		return false, nil
 	}
-	if err != nil || len(l.Claims) == 0 {
+	if err != nil || len(own.Claims) == 0 || own.Adopted {
 		return false, err
 	}
 	now, after, err := o.read(ctx)
 	if err != nil || now == nil || aws.ToString(now.AddonArn) != aws.ToString(live.AddonArn) {
 		return false, err
 	}
-	if len(after.Claims) > 0 {
-		o.amend(ctx, func(latest *ledger) { latest.passed = l.passed }) // there may have been no room beside the claim
-	} else {
-		o.retagAside(ctx, now, tagChange{remove: after.notes})
-	}
-	return len(after.Claims) == 0 && !l.Adopted, nil
+	return len(after.Claims) == 0, nil
 }
 
 // removing is the step that deletes the add-on. One whose creation failed is preserved, but for its associations.
@@ -179,7 +222,7 @@ func (o *operation) removing(action resource.Action, why string, live *types.Add
 			if o.preserve && !failed {
 				o.markLeftovers(ctx, live.PodIdentityAssociations...)
 			}
-			switch _, err := eksapi.Call(ctx, o.client, o.client.SDK.DeleteAddon, input); {
+			switch _, err := eksapi.Call(ctx, o.client, inTurn(o, o.client.SDK.DeleteAddon), input); {
 			case o.refusedAsBusy(ctx, err):
 				return "another operation is still running, and the add-on is " + o.condition(live), nil
 			case err != nil && !eksapi.IsNotFound(err):

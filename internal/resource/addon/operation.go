@@ -13,7 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/cfnkube/cfnkube/internal/aws/eksapi"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/redact"
 	"github.com/cfnkube/cfnkube/internal/resource"
 )
@@ -23,15 +23,18 @@ type operation struct {
 	properties
 	// old is the properties that an Update replaces on this same add-on. Otherwise it is zero.
 	old properties
-	// former is the target of the old properties, if that is another, and formerLedger its claims, if they could be read.
-	former       *operation
-	formerLedger *ledger
-	// clearing plans its removal, where this event rolls back a failed move to it.
-	clearing func(context.Context) resource.Plan
-	// had says that the resource had this add-on before the event.
-	had bool
-	// late says that the event is a copy of one that is over.
-	late bool
+	// oldRefused says that the old properties are at fault.
+	oldRefused bool
+	// left is the add-on that the event moves away from, and abandoned the one to which an earlier event failed to move.
+	left, abandoned *operation
+	// done says that the event leaves the ledger as it is: an earlier delivery has succeeded, or the add-on is a stranger's.
+	done bool
+	// announced and awaitedStop say that the event has taken the ledger ahead of a wait, and has given the earlier event its time.
+	announced, awaitedStop bool
+	// awaitedCreate says that a Delete has given a cancelled Create its time.
+	awaitedCreate bool
+	// restored says that the event has failed, and has put back what it took.
+	restored bool
 	// patient says that the plan has been made, so that deciding may wait for the cluster.
 	patient bool
 
@@ -40,6 +43,17 @@ type operation struct {
 	client *eksapi.Client
 	state  progress
 	began  time.Time // this invocation
+}
+
+func (o *operation) locate(actor claim.Actor) claim.Actor {
+	return actor.At(o.client.SDK.Options().Region, o.cluster.Name, o.name)
+}
+
+// aside is the operation for work that the answer does not depend on. It rides out faults, and takes a denial as final.
+func (o operation) aside() *operation {
+	o.client = new(*o.client)
+	o.client.Windows.NotYet = 0
+	return &o
 }
 
 // describe returns nil if there is no such add-on, or no such cluster.
@@ -56,7 +70,7 @@ func (o *operation) describe(ctx context.Context) (*types.Addon, error) {
 }
 
 // read returns the add-on, which may be nil, with its claims.
-func (o *operation) read(ctx context.Context) (*types.Addon, *ledger, error) {
+func (o *operation) read(ctx context.Context) (*types.Addon, *ownership, error) {
 	live, err := o.describe(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -65,25 +79,36 @@ func (o *operation) read(ctx context.Context) (*types.Addon, *ledger, error) {
 	if live != nil {
 		tags = live.Tags
 	}
-	l, err := readLedger(tags, o.actor, o.id(), o.had)
-	return live, l, err
+	own, err := readOwnership(tags, o.actor, o.id())
+	return live, own, err
 }
 
-func (o *operation) retag(ctx context.Context, live *types.Addon, change tagChange) (err error) {
+func (o *operation) retag(ctx context.Context, live *types.Addon, change tagChange) error {
+	return change.send(ctx, o.client, live, o.client.SDK.UntagResource, o.client.SDK.TagResource)
+}
+
+// retagInTurn is retag for an event that must stop once it has been overtaken.
+func (o *operation) retagInTurn(ctx context.Context, live *types.Addon, change tagChange) error {
+	return change.send(ctx, o.client, live, inTurn(o, o.client.SDK.UntagResource), inTurn(o, o.client.SDK.TagResource))
+}
+
+func (c tagChange) send(
+	ctx context.Context, client *eksapi.Client, live *types.Addon,
+	untag eksapi.Method[eks.UntagResourceInput, *eks.UntagResourceOutput], tag eksapi.Method[eks.TagResourceInput, *eks.TagResourceOutput],
+) (err error) {
 	// Removing comes first, to make room.
-	if len(change.remove) > 0 {
-		input := &eks.UntagResourceInput{ResourceArn: live.AddonArn, TagKeys: change.remove}
-		_, err = eksapi.Call(ctx, o.client, o.client.SDK.UntagResource, input)
+	if len(c.remove) > 0 {
+		_, err = eksapi.Call(ctx, client, untag, &eks.UntagResourceInput{ResourceArn: live.AddonArn, TagKeys: c.remove})
 	}
-	if len(change.set) > 0 && err == nil {
-		_, err = eksapi.Call(ctx, o.client, o.client.SDK.TagResource, &eks.TagResourceInput{ResourceArn: live.AddonArn, Tags: change.set})
+	if len(c.set) > 0 && err == nil {
+		_, err = eksapi.Call(ctx, client, tag, &eks.TagResourceInput{ResourceArn: live.AddonArn, Tags: c.set})
 	}
 	return err
 }
 
-// token is the same for every delivery of the event, so that EKS acts on one only.
+// token is the same for every delivery of the event, so that EKS acts on one only. A retried deployment may use a request id again.
 func (o *operation) token(call string) *string {
-	text := strings.Join([]string{o.req.StackID, o.req.LogicalResourceID, o.req.RequestID, call}, "\n")
+	text := strings.Join([]string{o.req.StackID, o.req.LogicalResourceID, o.req.RequestID, fmt.Sprint(o.actor.Date()), call}, "\n")
 	return aws.String(fmt.Sprintf("%x", sha256.Sum256([]byte(text))))
 }
 
@@ -98,7 +123,12 @@ func (o *operation) hide(message string) string {
 	return redact.OneLine(values.Except(o.cluster.Name, o.name).Hide(message))
 }
 
-func (o *operation) hidden(err error) error { return errors.New(o.hide(err.Error())) }
+func (o *operation) hidden(err error) error {
+	if errors.Is(err, claim.ErrOvertaken) {
+		return claim.ErrOvertaken
+	}
+	return errors.New(o.hide(err.Error()))
+}
 
 func (o *operation) info(start time.Time, message string, args ...any) {
 	o.req.Info(start, message, append([]any{"addon", o.id()}, args...)...)

@@ -9,6 +9,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
@@ -34,12 +36,17 @@ func (o *operation) change(action resource.Action, verb, why string, details ...
 func (o *operation) retagging(change resource.Change, live *types.Addon, tags tagChange) step {
 	return step{change, func(ctx context.Context) (string, error) {
 		start := time.Now()
-		err := o.retag(ctx, live, tags)
+		err := o.retagInTurn(ctx, live, tags)
 		if err == nil {
 			o.req.Done(start, change)
 		}
 		return "", err
 	}}
+}
+
+// reporting is a step that writes nothing.
+func (o *operation) reporting(change resource.Change) step {
+	return o.retagging(change, nil, tagChange{})
 }
 
 // waiting is a step that expects to take an action once something has passed.
@@ -92,10 +99,8 @@ func (o *operation) deadline() time.Time {
 func (o *operation) carryOut(ctx context.Context, perform performer, planned step, err error) (result cfnresponse.Result, _ error) {
 	bounded, cancel := context.WithDeadline(ctx, o.deadline())
 	defer cancel()
-	if o.clearing != nil {
-		o.state.Cleared = true
-		o.recallAbandoned(bounded)
-		o.req.ClearAbandoned(bounded, o.former.id(), o.clearing)
+	if o.abandoned != nil && !o.state.Cleared && !o.done && !errors.Is(err, claim.ErrOvertaken) {
+		o.clearAbandoned(bounded)
 		planned, err = step{}, nil // that may have taken minutes, so the event decides again
 	}
 	if err = cmp.Or(err, o.failure()); err == nil {
@@ -104,10 +109,24 @@ func (o *operation) carryOut(ctx context.Context, perform performer, planned ste
 	if err != nil {
 		return o.fail(ctx, err)
 	}
-	if !o.late {
-		o.witness(ctx, false)
+	if !o.actor.Deleting() && !o.done {
+		o.end(ctx, true)
 	}
 	return result, nil
+}
+
+// clearAbandoned removes what a move that was killed or cancelled has made. The event first takes its own
+// ledger, which stops a move that has made nothing yet.
+func (o *operation) clearAbandoned(ctx context.Context) {
+	o.state.Cleared = true
+	if o.actor.HadTarget() {
+		o.amend(ctx, func(_ *types.Addon, own *ownership) {
+			if d := own.ledger.Decide(o.actor); d.Kind != ledger.Stale && !d.Again {
+				o.begin(own, d)
+			}
+		})
+	}
+	o.abandoned.clear(ctx)
 }
 
 // failure is the error with which an earlier invocation began to put things back, or nil.
@@ -120,11 +139,12 @@ func (o *operation) failure() error {
 
 // fail asks for a further invocation if only this one's time is over, and otherwise prepares for the rollback.
 func (o *operation) fail(ctx context.Context, err error) (result cfnresponse.Result, _ error) {
-	if o.state.Wrote {
+	overtaken := errors.Is(err, claim.ErrOvertaken)
+	if (o.state.Wrote || o.state.Begun) && !overtaken {
 		result.PhysicalResourceID = o.id()
 	}
 	switch now := time.Now(); {
-	case o.req.CleanUp, o.failure() != nil:
+	case o.req.CleanUp, o.failure() != nil, overtaken:
 	case !now.Before(o.deadline()):
 		//nolint:staticcheck // Timeout is a property's name
 		err = fmt.Errorf("Timeout (%s) has passed, and EKS may still be at work: %w", o.Timeout, err)
@@ -135,15 +155,31 @@ func (o *operation) fail(ctx context.Context, err error) (result cfnresponse.Res
 			return result, o.explain(err)
 		}
 	}
-	if o.req.RequestType == cfnresponse.Delete || o.late {
+	if o.actor.Deleting() {
 		return result, o.explain(err)
 	}
-	o.witness(ctx, true)
 	if o.state.Taken != nil && o.putBack(ctx, err) {
 		result.Continue = resource.Carry(o.state)
 		return result, o.explain(err)
 	}
-	return result, o.explain(errors.Join(err, o.restoreLeftovers(ctx)))
+	err = errors.Join(err, o.restoreLeftovers(ctx))
+	o.end(ctx, false)
+	if o.actor.Target == claim.Moved && o.state.Wrote {
+		o.abortMove(ctx)
+	}
+	return result, o.explain(err)
+}
+
+// abortMove removes what a move that has failed made, since with rollback off no later event may name that add-on.
+func (o *operation) abortMove(ctx context.Context) {
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = resource.Aftermath(ctx, o.began)
+		defer cancel()
+	}
+	aborter := &operation{properties: o.properties, req: o.req, client: o.client, began: o.began}
+	aborter.actor = aborter.locate(claim.Aborter(o.req.Event, o.id()))
+	aborter.clear(ctx)
 }
 
 func (o *operation) explain(err error) error {

@@ -9,7 +9,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/cfnkube/cfnkube/internal/cluster/objectdiff"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/pretend"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -24,7 +23,7 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 	p, err := h.decode(req.New)
 	o := h.deleter(req, p)
 	if req.RequestType != cfnresponse.Delete {
-		o = h.operation(req, p)
+		o = h.writer(req, p)
 	}
 	switch {
 	case err != nil && step.Drift:
@@ -33,7 +32,7 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 		return h.plan(ctx, req)
 	}
 	step.Mark(o.thing(), pretend.Looks)
-	live, l, err := o.read(ctx)
+	live, own, err := o.read(ctx)
 	if err != nil {
 		return h.plan(ctx, req) // which meets the same error, and knows what to make of it
 	}
@@ -42,15 +41,15 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 		return resource.Plan{Err: o.explain(err)}
 	}
 	if step.Drift {
-		o.touch(ctx, before, o.wanted(before, l))
+		o.touch(ctx, before, o.wanted(before, own.versions[own.written]))
 		return resource.Plan{}
 	}
-	reportFormer := h.writer(req, p).watchFormer(ctx)
+	reportAbandoned := o.watchAbandoned(ctx)
 	return h.plan(ctx, req).Then(func(result cfnresponse.Result, err error) (cfnresponse.Result, error) {
 		if err != nil {
 			return result, err
 		}
-		reportFormer()
+		reportAbandoned()
 		live, err = o.report(ctx, before)
 		if result.Data = map[string]string{"AddonVersion": result.Data["AddonVersion"]}; live != nil && !strings.HasPrefix(*live.AddonArn, pretendedARN) {
 			result.Data["Arn"] = *live.AddonArn
@@ -59,16 +58,16 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 	})
 }
 
-// watchFormer returns what reports on the add-on that a rollback clears away. Like the rollback, it does without one out of reach.
-func (o *operation) watchFormer(ctx context.Context) (report func()) {
-	if o.req.RequestType != cfnresponse.Update || o.actor.Aim != claim.Back {
+// watchAbandoned returns what reports on the add-on that a rollback clears away. Like the rollback, it does without one out of reach.
+func (o *operation) watchAbandoned(ctx context.Context) (report func()) {
+	if o.abandoned == nil {
 		return func() {}
 	}
-	live, _ := o.former.aside().describe(ctx)
-	before, _ := o.former.aside().settingsOf(ctx, live)
+	live, _ := o.abandoned.aside().describe(ctx)
+	before, _ := o.abandoned.aside().settingsOf(ctx, live)
 	return func() {
 		if before != nil {
-			_, _ = o.former.report(ctx, before)
+			_, _ = o.abandoned.report(ctx, before)
 		}
 	}
 }
@@ -101,7 +100,7 @@ func (o *operation) settingsOf(ctx context.Context, live *types.Addon) (shown, e
 	document, _ := parseDocument(aws.ToString(live.ConfigurationValues))
 	tags := map[string]string{}
 	for key, value := range live.Tags {
-		if !strings.HasPrefix(key, claimPrefix) && !strings.HasPrefix(key, notePrefix) {
+		if !internalTag(key) {
 			tags[key] = value
 		}
 	}
@@ -121,7 +120,7 @@ func plain(s shown) (copied shown) {
 }
 
 // wanted returns the live settings with those that the properties give.
-func (o *operation) wanted(live shown, l *ledger) shown {
+func (o *operation) wanted(live shown, resolved string) shown {
 	if live == nil {
 		return shown{}
 	}
@@ -129,8 +128,8 @@ func (o *operation) wanted(live shown, l *ledger) shown {
 	switch running := objectdiff.Text(live, "AddonVersion"); {
 	case o.exact() && !sameVersion(o.Version, running):
 		wanted["AddonVersion"] = o.Version
-	case !o.exact() && o.Version != "" && l.current.version != "":
-		wanted["AddonVersion"] = l.current.version // what latest or default meant at the time
+	case !o.exact() && o.Version != "" && resolved != "":
+		wanted["AddonVersion"] = resolved // what latest or default meant at the time
 	}
 	if o.configuration.given() {
 		wanted["ConfigurationValues"] = o.configuration.likeLive(o.configuration.values, live["ConfigurationValues"])

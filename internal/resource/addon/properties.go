@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/rawjson"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
 	"github.com/cfnkube/cfnkube/internal/suggest"

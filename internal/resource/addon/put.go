@@ -1,13 +1,11 @@
 package addon
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +15,8 @@ import (
 
 	"github.com/cfnkube/cfnkube/internal/aws/awserr"
 	"github.com/cfnkube/cfnkube/internal/aws/eksapi"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/retry"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -25,15 +24,11 @@ import (
 
 // planPut decides on a Create or an Update, and does not wait for its cluster.
 func (o *operation) planPut(ctx context.Context) (step, error) {
-	live, l, err := o.read(ctx)
+	live, own, err := o.read(ctx)
 	if err != nil {
 		return step{}, err
 	}
-	o.readFormer(ctx)
-	s, err := o.decide(ctx, live, l)
-	if o.actor.Aim == claim.Back && !o.state.Cleared && !o.late {
-		o.clearing = o.former.clearer(live != nil && live.Tags[l.key] != "")
-	}
+	s, err := o.decide(ctx, live, own)
 	if errors.As(err, new(eksapi.NotReady)) {
 		action := resource.Configure
 		if live == nil {
@@ -44,15 +39,22 @@ func (o *operation) planPut(ctx context.Context) (step, error) {
 	return s, err
 }
 
-// put makes the writes of a Create or an Update, and waits for their effect.
+// put does the work of a Create or an Update, until a later event overtakes it.
 func (o *operation) put(ctx context.Context, planned step) (cfnresponse.Result, error) {
 	o.patient = true
+	watcher := *o // a copy, since the event changes its own meanwhile
+	ctx, stop := ledger.Watch(ctx, watcher.overtaken)
+	result, err := o.writeAndWait(ctx, planned)
+	return result, stop(err)
+}
+
+func (o *operation) writeAndWait(ctx context.Context, planned step) (cfnresponse.Result, error) {
 	decideAgain := func(ctx context.Context) (step, error) {
-		live, l, err := o.read(ctx)
+		live, own, err := o.read(ctx)
 		if err != nil {
 			return step{}, err
 		}
-		return o.decide(ctx, live, l)
+		return o.decide(ctx, live, own)
 	}
 	if !o.state.Sent {
 		err := eksapi.Poll(ctx, func() (string, error) {
@@ -66,10 +68,6 @@ func (o *operation) put(ctx context.Context, planned step) (cfnresponse.Result, 
 		}
 		o.state.Sent = true
 	}
-	if o.late {
-		live, err := o.describe(ctx)
-		return o.result(cmp.Or(live, &types.Addon{})), err
-	}
 	ctx, cancel := context.WithDeadline(ctx, o.workDeadline())
 	defer cancel()
 	live, err := o.await(ctx)
@@ -80,47 +78,66 @@ func (o *operation) put(ctx context.Context, planned step) (cfnresponse.Result, 
 }
 
 // decide says whether the event may have the add-on, which may be nil, and what becomes of it.
-func (o *operation) decide(ctx context.Context, live *types.Addon, l *ledger) (step, error) {
-	o.actor.Orient(noSign, l.mine())
-	over, failed := o.over(l)
-	// A tag does not say which way its event went, and a copy of one that it recalls has been judged already.
-	if l.delivery == claim.First && !over {
-		if err := o.req.Judge(o.misreading, o.actor.Course != claim.Forward); err != nil {
+func (o *operation) decide(ctx context.Context, live *types.Addon, own *ownership) (step, error) {
+	if o.state.Begun && !own.claimed {
+		return step{}, claim.ErrOvertaken
+	}
+	if !own.claimed && o.actor.HadTarget() {
+		own.ledger, _ = ledger.OrFromClaims(nil, o.actor, o.oldRefused)
+	}
+	d := own.ledger.Decide(o.actor)
+	if d.Kind == ledger.Stale {
+		return step{}, d.Err
+	}
+	o.actor.Returning = d.Kind == ledger.Return
+	if d.Done {
+		o.done, o.state.Version, o.state.Judge = true, own.versions[o.digest], false
+		return o.reporting(o.change(resource.Unchanged, "", "an earlier delivery of this event has succeeded")), nil
+	}
+	// Replacing a failed add-on loses the ledger, so the properties are judged only before the first write.
+	if !o.state.Wrote {
+		if err := o.req.Judge(o.misreading, o.actor.Returning); err != nil {
 			return step{}, err
 		}
 	}
-	switch o.late = over; {
-	case over && failed:
-		o.state.Wrote = slices.Contains(cmp.Or(l.mine(), &claim.Claim{}).Requests, claim.Digest(o.req.RequestID))
-		return step{}, claim.ErrFailedBefore
-	case over:
-		change := o.change(resource.Unchanged, "ignored a late copy of an earlier request", "later events have followed this one")
-		return o.retagging(change, live, tagChange{}), nil
+
+	switch {
 	case live == nil:
-		return o.decideCreate(ctx, l)
-	case failed:
-		o.state.Wrote = true
-		return step{}, fmt.Errorf("this request has failed before, and the add-on is now %s", o.condition(live))
+		return o.decideCreate(ctx, own, d)
 	case live.Status == types.AddonStatusDeleting:
-		return o.waiting(resource.Create, "an earlier add-on of that name is still DELETING"), nil
+		return o.awaitingDeletion(live, own, d), nil
 	}
-	c := o.course(l, aws.ToString(live.AddonVersion))
-	fresh := l.mine() == nil
-	// An add-on whose claim was lost may be someone else's by now, so it counts as adopted.
-	hold, why, err := l.Take(o.actor, claim.Bid{Exists: true, Listed: o.actor.Established(), MayAdopt: o.Adopt, MightHaveAdopted: true})
+	o.state.Begun = d.Again
+	// An add-on whose claim was lost may be someone else's by now. So it counts as adopted, and a return leaves it.
+	had := o.actor.HadTarget() && !o.actor.Returning
+	hold, why, err := own.Take(o.actor, claim.Bid{Exists: true, Had: had, MayAdopt: o.Adopt, MightHaveAdopted: true})
+	if taken, ok := errors.AsType[claim.Taken](err); ok && o.actor.Returning {
+		return o.leavingStranger(taken), nil
+	}
 	if err != nil {
 		return step{}, fmt.Errorf("it %w; set Adopt to true to take it over in place", err)
 	}
-	if fresh {
-		l.inherit(o.formerLedger)
-	}
-	return o.decideUpdate(ctx, live, l, c, o.change(resource.Taking(hold), "", why))
+	o.begin(own, d)
+	return o.decideUpdate(ctx, live, own, d, o.change(resource.Taking(hold), "", why))
 }
 
-// noSign is what an add-on itself shows of an event's course.
-func noSign() claim.Course { return claim.Unknown }
+func (o *operation) awaitingDeletion(live *types.Addon, own *ownership, d ledger.Decision) step {
+	const pending = "an earlier add-on of that name is still DELETING"
+	if !own.claimed {
+		return o.waiting(resource.Create, pending)
+	}
+	o.begin(own, d) // a cancelled event may be waiting to make it again
+	return o.waitingInTurn(live, own, resource.Create, pending)
+}
 
-func (o *operation) decideCreate(ctx context.Context, l *ledger) (step, error) {
+func (o *operation) leavingStranger(taken claim.Taken) step {
+	o.done = true
+	o.req.Warn(time.Now(), "left the add-on as it is, since it has no claim of this resource and this may be a rollback",
+		"addon", o.id(), "error", "it "+taken.Error())
+	return o.reporting(o.change(resource.Leave, "left the add-on", "this resource has no claim on it"))
+}
+
+func (o *operation) decideCreate(ctx context.Context, own *ownership, d ledger.Decision) (step, error) {
 	offered, err := o.offer(ctx)
 	if err != nil {
 		return step{}, err
@@ -129,17 +146,17 @@ func (o *operation) decideCreate(ctx context.Context, l *ledger) (step, error) {
 	if err != nil {
 		return step{}, err
 	}
-	hold, why, _ := l.Take(o.actor, claim.Bid{}) // what does not exist is never refused
-	l.inherit(o.formerLedger)
-	l.current, l.previous, l.judged = memo{o.digest, version}, memo{properties: o.old.digest}, true
+	hold, why, _ := own.Take(o.actor, claim.Bid{}) // what does not exist is never refused
+	o.begin(own, d)
+	o.noteWritten(own, version, true)
 	input := &eks.CreateAddonInput{
 		ClusterName: &o.cluster.Name, AddonName: &o.name, AddonVersion: &version, ResolveConflicts: types.ResolveConflicts(o.OnCreate),
 		ServiceAccountRoleArn: optional(o.Role), Tags: maps.Clone(o.tags), ClientRequestToken: o.token("create"),
 	}
 	// The claim is part of the call, so the add-on never exists without it.
-	input.Tags[l.key] = l.value()
-	if own := o.ownIdentities(); len(own) > 0 {
-		input.PodIdentityAssociations = associationList(own)
+	input.Tags[own.key] = own.encode()
+	if identities := o.ownIdentities(); len(identities) > 0 {
+		input.PodIdentityAssociations = associationList(identities)
 	}
 	if o.configuration.given() {
 		text, err := o.render(ctx, o.configuration, version)
@@ -155,7 +172,7 @@ func (o *operation) decideCreate(ctx context.Context, l *ledger) (step, error) {
 func (o *operation) create(ctx context.Context, input *eks.CreateAddonInput, change resource.Change) (pending string, err error) {
 	start := time.Now()
 	err = o.client.Windows.Do(ctx, func() error {
-		_, err := eksapi.Call(ctx, o.client, o.client.SDK.CreateAddon, input)
+		_, err := eksapi.Call(ctx, o.client, inTurn(o, o.client.SDK.CreateAddon), input)
 		o.state.Wrote = o.state.Wrote || !awserr.Refused(err)
 		return notYetVisible(err)
 	})
@@ -206,9 +223,7 @@ func (o *operation) result(live *types.Addon) cfnresponse.Result {
 	}
 	tags := map[string]string{}
 	maps.Copy(tags, live.Tags)
-	maps.DeleteFunc(tags, func(key, _ string) bool {
-		return strings.HasPrefix(key, claimPrefix) || strings.HasPrefix(key, notePrefix)
-	})
+	maps.DeleteFunc(tags, func(key, _ string) bool { return internalTag(key) })
 	tagsAll, _ := json.Marshal(tags)
 	result := cfnresponse.Result{PhysicalResourceID: o.id(), Data: map[string]string{
 		"Arn": aws.ToString(live.AddonArn), "AddonVersion": aws.ToString(live.AddonVersion), "Status": string(live.Status),

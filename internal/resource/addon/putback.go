@@ -13,8 +13,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/cfnkube/cfnkube/internal/aws/eksapi"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
+	"github.com/cfnkube/cfnkube/internal/retry"
 )
 
 // No later event knows the settings that an add-on had and no template listed. They may be confidential, so
@@ -41,15 +42,17 @@ type takeOver struct {
 }
 
 // takingOver returns what the writes are about to replace, or nil if the rollback can bring all of that back. input may be nil.
-func (o *operation) takingOver(ctx context.Context, live *types.Addon, input *eks.UpdateAddonInput, tags tagChange) (*takeOver, error) {
+func (o *operation) takingOver(
+	ctx context.Context, live *types.Addon, old properties, input *eks.UpdateAddonInput, tags tagChange,
+) (*takeOver, error) {
 	t := &takeOver{Before: settings{Tags: map[string]string{}}, Ours: settings{Tags: map[string]string{}}}
 	unlisted := false
 	for key := range o.tags {
-		old, had := live.Tags[key]
+		was, had := live.Tags[key]
 		if value, changed := tags.set[key]; changed {
 			if t.Ours.Tags[key] = value; had {
-				_, listed := o.old.tags[key]
-				t.Before.Tags[key], unlisted = old, unlisted || !listed
+				_, listed := old.tags[key]
+				t.Before.Tags[key], unlisted = was, unlisted || !listed
 			}
 		}
 	}
@@ -59,10 +62,10 @@ func (o *operation) takingOver(ctx context.Context, live *types.Addon, input *ek
 	if input != nil {
 		t.Before.Version, t.Ours.Version = aws.ToString(live.AddonVersion), aws.ToString(input.AddonVersion)
 		t.Before.Role, t.Ours.Role = aws.ToString(live.ServiceAccountRoleArn), aws.ToString(input.ServiceAccountRoleArn)
-		unlisted = unlisted || o.old.Role == "" && t.Before.Role != "" && t.Before.Role != t.Ours.Role
+		unlisted = unlisted || old.Role == "" && t.Before.Role != "" && t.Before.Role != t.Ours.Role
 		if input.ConfigurationValues != nil {
 			t.Before.Configuration, t.Ours.Configuration = aws.ToString(live.ConfigurationValues), *input.ConfigurationValues
-			unlisted = unlisted || !o.old.configuration.given() && !sameValues(t.Before.Configuration, "")
+			unlisted = unlisted || !old.configuration.given() && !sameValues(t.Before.Configuration, "")
 		}
 		if input.PodIdentityAssociations != nil {
 			var err error
@@ -71,11 +74,11 @@ func (o *operation) takingOver(ctx context.Context, live *types.Addon, input *ek
 			}
 			t.Ours.Identities = map[string]string{}
 			maps.Copy(t.Ours.Identities, o.ownIdentities())
-			unlisted = unlisted || o.old.identities == nil && len(t.Before.Identities) > 0
+			unlisted = unlisted || old.identities == nil && len(t.Before.Identities) > 0
 		}
 	}
 	// The second delivery of an event that was killed may find its own settings.
-	if o.actor.Established() && !unlisted || reflect.DeepEqual(t.Before, t.Ours) {
+	if o.actor.HadTarget() && !unlisted || reflect.DeepEqual(t.Before, t.Ours) {
 		return nil, nil
 	}
 	return t, nil
@@ -107,11 +110,11 @@ func (o *operation) putBack(ctx context.Context, cause error) (unfinished bool) 
 	tagsErr := o.putTagsBack(ctx)
 	var err error
 	if t.Ours.Version != "" {
-		err = eksapi.Poll(bounded, func() (string, error) { return o.putSettingsBack(bounded) })
+		err = o.awaitPuttingBack(bounded)
 	}
 	switch err = errors.Join(err, tagsErr); {
 	case err == nil:
-		o.amend(ctx, func(l *ledger) { l.took = "" })
+		o.restored = true
 		o.req.Done(start, o.change(resource.Configure, "put back what the event had changed", "the event has failed"))
 	case ctx.Err() != nil && o.req.CanContinue:
 		return true
@@ -147,6 +150,19 @@ func (o *operation) putTagsBack(ctx context.Context) error {
 	return o.retag(ctx, live, change)
 }
 
+// awaitPuttingBack does not back off: a rollback that waits for the same update leaves it only a few seconds to go first.
+func (o *operation) awaitPuttingBack(ctx context.Context) error {
+	for {
+		pending, err := o.putSettingsBack(ctx)
+		if pending == "" || err != nil {
+			return err
+		}
+		if !retry.Sleep(ctx, time.Second) {
+			return errors.New(pending)
+		}
+	}
+}
+
 func (o *operation) putSettingsBack(ctx context.Context) (pending string, err error) {
 	t := o.state.Taken
 	// The add-on's status may lag behind that of its update, and only an update that has ended shows what it has changed.
@@ -160,12 +176,12 @@ func (o *operation) putSettingsBack(ctx context.Context) (pending string, err er
 			return "update " + id + " is still InProgress", nil
 		}
 	}
-	live, l, err := o.read(ctx)
+	live, own, err := o.read(ctx)
 	switch {
 	case err != nil || live == nil:
 		return "", err
-	case l.delivery == claim.Late:
-		return "", errors.New("later events have followed this one")
+	case own.ledger.Overtook(o.actor) && own.ledger.Latest.Kind == ledger.Forward:
+		return "", errors.New("a later deployment has given it settings of its own")
 	case busy(live):
 		return "it is still " + o.condition(live), nil
 	}

@@ -123,13 +123,14 @@ type tagChange struct {
 	remove []string
 }
 
-func (c tagChange) touchesOnly(key string) bool {
-	_, touched := c.set[key]
-	return len(c.remove) == 0 && (len(c.set) == 0 || len(c.set) == 1 && touched)
+// onlyInternal reports whether it changes no tag that a template could list.
+func (c tagChange) onlyInternal() bool {
+	touched := slices.AppendSeq(slices.Clone(c.remove), maps.Keys(c.set))
+	return !slices.ContainsFunc(touched, func(key string) bool { return !internalTag(key) })
 }
 
-// changeTags removes only the keys that were wanted before, so that others' tags survive.
-func changeTags(live, before, wanted map[string]string) (tagChange, error) {
+// changeTags removes an unwanted tag only if it is ours, so that others' tags survive.
+func changeTags(live, wanted map[string]string, ours func(key, value string) bool) (tagChange, error) {
 	change := tagChange{set: map[string]string{}}
 	count := len(wanted)
 	for key, value := range wanted {
@@ -137,12 +138,12 @@ func changeTags(live, before, wanted map[string]string) (tagChange, error) {
 			change.set[key] = value
 		}
 	}
-	for key := range live {
-		_, had := before[key]
+	for key, value := range live {
 		switch _, wants := wanted[key]; {
-		case had && !wants:
+		case wants:
+		case ours(key, value):
 			change.remove = append(change.remove, key)
-		case !wants && !strings.HasPrefix(key, "aws:"): // AWS's own do not count
+		case !strings.HasPrefix(key, "aws:"): // AWS's own do not count
 			count++
 		}
 	}
