@@ -28,8 +28,10 @@ func TestPlanOfAPatch(t *testing.T) {
 	w.planned(w.event("Delete", sharer, sharerID), "release ConfigMap $NS/a")
 	w.planned(w.event("Delete", sharer, sharerID), "leave ConfigMap $NS/a")
 
-	w.planned(w.updateEvent(first, second, id), "configure ConfigMap $NS/a")
-	w.planned(create, "unchanged ConfigMap $NS/a") // a late copy
+	edit := w.updateEvent(first, second, id)
+	w.planned(edit, "configure ConfigMap $NS/a")
+	w.planned(edit, "unchanged ConfigMap $NS/a")
+	require.Contains(t, w.planned(create).Reason, "a later event")
 	invalid := w.patch("cm/a", "merge", `{data: {"bad key": x}}`, "")
 	require.Contains(t, w.planned(w.updateEvent(second, invalid, id)).Reason, "bad key")
 	w.planned(w.updateEvent(invalid, second, id), "unchanged ConfigMap $NS/a")

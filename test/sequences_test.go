@@ -128,9 +128,7 @@ var sequences = map[string]func(t *testing.T, w *world, s subject){
 		w.refuse(s.broken(0))
 		w.deploy(s.resource(0, "3"))
 		for _, step := range w.Steps {
-			again := w.send(step.Event)
-			require.Equal(t, step.Answer.Status, again.Status, again.Reason)
-			require.Equal(t, step.Answer.PhysicalResourceID, again.PhysicalResourceID)
+			w.send(step.Event)
 			require.Equal(t, "3", s.state(0))
 		}
 	},

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/sandbox/programs"
 )
 
 // storingTypes are the types that keep records. Only target 0 of each subject is used.
@@ -68,51 +69,44 @@ func corednsSubject(w *world) subject {
 	}
 }
 
-func TestAStackOfTheFirstReleaseIsRolledBackRenamedAndDeleted(t *testing.T) {
-	forEachStoringType(t, func(t *testing.T, w *world, s subject, function string) {
-		old := w.start(setup{function: function, firstRelease: true, env: []string{"CFNKUBE_MODE=direct"}})
-		w.Provider.Function = earlierCode{old, w.function.ARN()}
-		w.deploy(s.resource(0, "1"))
-		w.deploy(s.resource(0, "2"))
-		id, earlier := w.Answer("App").PhysicalResourceID, slices.Clone(w.Steps)
-
-		// The function's code changes between an Update and its rollback.
-		w.OnStep = func(cfn.Step) { w.Provider.Function = w.function }
-		w.rollBack(s.resource(0, "3"))
-		require.NotEmpty(t, w.function.Log(), "the checkout served the rollback")
-		require.Equal(t, "2", s.state(0))
-		require.Equal(t, id, w.Answer("App").PhysicalResourceID)
-
-		for _, step := range earlier {
-			again := w.send(step.Event)
-			require.True(t, again.OK(), again.Reason)
-			require.Equal(t, id, again.PhysicalResourceID)
-			require.Equal(t, "2", s.state(0), "a late copy changes nothing")
-		}
-
-		w.deploy(named("Renamed", s.adopt(s.resource(0, "2"))))
-		require.Equal(t, "Delete", w.lastStep().Event.RequestType)
-		require.Equal(t, "2", s.state(0))
-
-		w.destroy()
-		require.Equal(t, "gone", s.state(0))
-		require.Zero(t, w.inventories())
-		require.Empty(t, w.secretsLabelled(""))
-		require.NotContains(t, w.log(), `"level":"WARN"`)
-	})
+func TestAStackOfAPastReleaseIsRolledBackRenamedAndDeleted(t *testing.T) {
+	t.Parallel()
+	for _, release := range []programs.Release{programs.First, programs.Second} {
+		t.Run(string(release), func(t *testing.T) {
+			forEachStoringType(t, func(t *testing.T, w *world, s subject, function string) { upgradeFrom(t, w, s, release, function) })
+		})
+	}
 }
 
-func TestTheFirstReleaseCanTakeAStackBack(t *testing.T) {
-	forEachStoringType(t, func(t *testing.T, w *world, s subject, function string) {
-		w.deploy(s.resource(0, "1"))
-		w.rollBack(s.resource(0, "3"))
-		w.deploy(named("Renamed", s.adopt(s.resource(0, "1"))))
+// runRelease lets a past release serve the stack, until the provider is given the world's function again.
+func (w *world) runRelease(release programs.Release, function string) {
+	old := w.start(setup{function: function, release: release, env: []string{"CFNKUBE_MODE=direct"}})
+	w.Provider.Function = earlierCode{old, w.function.ARN()}
+}
 
-		w.deployWithFirstRelease(function, named("Renamed", s.adopt(s.resource(0, "2"))))
-		require.Equal(t, "2", s.state(0))
-		w.destroy()
-		require.Equal(t, "gone", s.state(0))
-	})
+func upgradeFrom(t *testing.T, w *world, s subject, release programs.Release, function string) {
+	w.runRelease(release, function)
+	w.deploy(s.resource(0, "1"))
+	w.deploy(s.resource(0, "2"))
+	id, earlier := w.Answer("App").PhysicalResourceID, slices.Clone(w.Steps)
+
+	// The function's code changes between an Update and its rollback.
+	w.OnStep = func(cfn.Step) { w.Provider.Function = w.function }
+	w.rollBack(s.resource(0, "3"))
+	require.NotEmpty(t, w.function.Log(), "the checkout served the rollback")
+	require.Equal(t, "2", s.state(0))
+	require.Equal(t, id, w.Answer("App").PhysicalResourceID)
+	w.replay(earlier, func() any { return s.state(0) })
+
+	w.deploy(named("Renamed", s.adopt(s.resource(0, "2"))))
+	require.Equal(t, "Delete", w.lastStep().Event.RequestType)
+	require.Equal(t, "2", s.state(0))
+
+	w.destroy()
+	require.Equal(t, "gone", s.state(0))
+	require.Zero(t, w.inventories())
+	require.Empty(t, w.secretsLabelled(""))
+	require.NotContains(t, w.log(), `"level":"WARN"`)
 }
 
 // The types that only read keep nothing but their physical id.

@@ -40,9 +40,10 @@ type setup struct {
 	framework    bool
 	timeout      time.Duration
 	env          []string
-	memorySize   int  // in MB; without it there is no cap
-	firstRelease bool // runs the first release in place of the checkout
-	previews     bool // gives it the alias
+	memorySize   int              // in MB; without it there is no cap
+	firstRelease bool             // runs the first release in place of the checkout
+	release      programs.Release // runs any past release in its place
+	previews     bool             // gives it the alias
 	layout       *sandbox.Layout
 }
 
@@ -82,7 +83,10 @@ func (w *world) start(s setup) *sandbox.Function {
 		options.Aliases = []string{preview.Alias}
 	}
 	if s.firstRelease {
-		options.Binary = firstRelease(w.t, s.function)
+		s.release = programs.First
+	}
+	if s.release != "" {
+		options.Binary = pastRelease(w.t, s.release, s.function)
 	}
 	function, err := box.StartFunction(w.t.Context(), s.function, options)
 	require.NoError(w.t, err)
@@ -104,8 +108,8 @@ func (w *world) runUnder(s setup, policy localaws.Policy) {
 	w.Provider.Function = w.function
 }
 
-func firstRelease(t testing.TB, function string) string {
-	binary, err := programs.FirstRelease(t.Context(), os.Stderr, function)
+func pastRelease(t testing.TB, release programs.Release, function string) string {
+	binary, err := programs.PastRelease(t.Context(), os.Stderr, release, function)
 	if errors.Is(err, programs.ErrNoHistory) {
 		t.Skip(err)
 	}

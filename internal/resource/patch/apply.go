@@ -11,68 +11,95 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
 )
 
+// begin reads the record, and gives the event the ledger in it, unless it is stale or done.
+func (u *update) begin(ctx context.Context) (*record, error) {
+	r, err := u.recordFor(ctx, u.actor)
+	if err != nil {
+		return nil, err
+	}
+	l := r.ledgerOf(u.actor, u.oldRefused)
+	u.decision = l.Decide(u.actor)
+	if u.decision.Err != nil || u.decision.Done {
+		return r, u.decision.Err
+	}
+	u.actor.Returning = u.decision.Kind == ledger.Return
+	if u.actor.HadTarget() {
+		r.markUnresolved(u.actor, u.had())
+		r.assumeCDKs(u.actor, u.had())
+	}
+	if held, _ := r.heldBy(u.actor); held != nil && held.Digest == u.had().digest() && held.Digest != u.new.digest() {
+		l.InForce = u.actor.OldProperties // an Update that left the patch as it was has not said so
+	}
+	l.Begin(u.actor, u.decision)
+	r.setLedger(u.actor, l)
+	return r, nil
+}
+
 // decide says what it takes to put the new patch in force, in place of the resource's old one.
 func (u *update) decide(ctx context.Context) (step, error) {
-	u.actor = u.placed(u.actor)
-	r, err := u.recordFor(ctx, u.actor, u.actor.Established())
+	r, err := u.begin(ctx)
 	if err != nil {
 		return step{}, err
 	}
-	delivery, failed := u.actor.Delivered(r.trace(u.actor), u.formerTrace)
-	if u.actor.Established() {
-		r.markUnresolved(u.actor, u.had)
-		r.assumeCDKs(u.actor, u.had)
-	}
-	held, mine := r.heldBy(u.actor)
-	inForce := held != nil && held.Digest == u.new.digest() && (held.Remembers || u.new.restore != nil)
-	unedited := u.actor.Established() && u.had.digest() == u.new.digest() && (u.new.restore != nil || u.had.restore == nil)
-	idle := unedited && u.actor.Aim != claim.Back
-	// The old target hears of a move only once that is over.
-	moved, _ := u.actor.Delivered(u.formerTrace)
-	u.late = delivery == claim.Late || r.ended(u.actor, idle) || moved == claim.Repeat && u.actor.Aim == claim.Move
-	switch {
-	case failed:
-		here, _ := u.actor.Delivered(mine)
-		u.wrote = u.wrote || here == claim.Repeat && inForce
-		return step{}, claim.ErrFailedBefore
-	case u.late, delivery == claim.Repeat && inForce:
-		u.wrote = true
+	if u.decision.Done {
 		return u.step(resource.Unchanged, "ignored a copy of an event", "this event has been here before"), nil
-	case held != nil && idle:
-		// Nothing to do, so a late copy has nothing to do either, and needs no note.
-		return u.step(resource.Unchanged, "", "the old and the new properties have the same patch"), nil
-	case inForce, held != nil && unedited:
-		held.Claims.Stamp(u.actor)
-		s := u.step(resource.Unchanged, "", "this resource's patch is in force")
-		s.edit, s.optional = &edit{view: u.live.Object, record: r}, u.actor.Established()
-		return s, nil
 	}
-	return u.replace(ctx, r)
+	if err := u.req.Judge(u.new.misreading, u.actor.Returning); err != nil {
+		return step{}, err
+	}
+	held, _ := r.heldBy(u.actor)
+	if held == nil {
+		return u.replace(ctx, r)
+	}
+	had := u.had()
+	losesRestore := u.new.restore == nil && !held.Remembers
+	if held.Digest != u.new.digest() || losesRestore && held.restoreFor(had) != nil {
+		return u.replace(ctx, r)
+	}
+	// A rollback always takes the ledger, since that is what stops the event which it undoes.
+	unedited := u.actor.Target == claim.SameTarget && u.old.digest() == u.new.digest()
+	if unedited && held.Restore == nil && !u.decision.AfterFailure {
+		return u.step(resource.Unchanged, "", "the old and the new properties have the same patch"), nil
+	}
+	held.Claims.Stamp(u.actor)
+	held.Restore = nil
+	r.endEvent(u.actor, true)
+	s := u.step(resource.Unchanged, "", "this resource's patch is in force")
+	s.edit, s.optional = u.recordOnly(r), u.actor.HadTarget()
+	return s, nil
 }
 
 // replace takes the resource's claim from its old patch, restores that if no one shares it, and
 // applies the new one, all in memory before the one write.
 func (u *update) replace(ctx context.Context, r *record) (step, error) {
 	subresource := u.new.target.Subresource
-	held, claims := r.takeClaim(u.actor)
-	claims.Stamp(u.actor)
-	r.dropNote(u.actor)
-
 	before, err := u.view(ctx, subresource)
+	if err == nil {
+		err = u.dropIfNotInForce(ctx, r, before)
+	}
 	if err != nil {
 		return step{}, err
+	}
+	held, claims := r.takeClaim(u.actor)
+	claims.Stamp(u.actor)
+
+	d := u.new.apply
+	if u.actor.HadTarget() && (u.actor.Returning || held == nil) {
+		d = d.forgiving(removalsAndTests) // a rollback must succeed, though its patch is still in force or the object has changed
 	}
 	var copied *entry
 	if held == nil {
 		copied = u.displaced(r)
 	}
 	var beneath []string
-	if held != nil && u.actor.Course == claim.Return {
+	if held != nil && u.actor.Returning {
 		beneath = held.Overtook
 	}
 	base, overtaken := before, r.overtakenBy(held)
@@ -83,12 +110,15 @@ func (u *update) replace(ctx context.Context, r *record) (step, error) {
 		if base, err = u.withoutOld(ctx, r, old, before); err != nil {
 			return step{}, err
 		}
+	} else if held != nil {
+		held.Restore = nil
 	}
+	r.endEvent(u.actor, true)
 
 	if shared := r.find(u.new.digest()); shared != nil {
 		return u.share(ctx, r, shared, claims, before, base)
 	}
-	e, after, err := u.enterBeneath(ctx, r, claims, base, beneath)
+	e, after, err := u.enterBeneath(ctx, r, d, claims, base, beneath)
 	if err != nil {
 		return step{}, err
 	}
@@ -119,16 +149,15 @@ func (u *update) share(ctx context.Context, r *record, shared *entry, claims cla
 }
 
 // enter applies the new patch to a view, and adds it to the record.
-func (u *update) enter(ctx context.Context, r *record, claims claim.Claims, view object) (*entry, object, error) {
+func (u *update) enter(ctx context.Context, r *record, d *document, claims claim.Claims, view object) (*entry, object, error) {
 	e := &entry{
 		Digest: u.new.digest(), Claims: claims, Remembers: u.new.restore == nil, Subresource: u.new.target.Subresource,
 		Secret: len(u.resolved) > 0,
 	}
-	d := u.new.apply
-	if u.actor.Established() && u.actor.Course != claim.Forward && (!u.actor.Blind || !u.actor.MadeByCDK()) {
-		d = d.forgiving(removalsAndTests) // a rollback must succeed, though its patch is still in force or the object has changed
-	}
 	after, err := u.patched(ctx, d, e.Subresource, view)
+	if err == nil && u.actor.Returning {
+		after, err = u.fitted(ctx, e.Subresource, after)
+	}
 	// The record must show values as they are stored, and the defaults that the patch brings must go with it.
 	if err == nil && (e.Remembers || d.kind == jsonPatch || len(r.Patches) > 0 || view["kind"] == "Secret") {
 		after, err = u.try(ctx, e.Subresource, after)
@@ -141,8 +170,11 @@ func (u *update) enter(ctx context.Context, r *record, claims claim.Claims, view
 		return nil, nil, err
 	}
 	e.describe(d, view, after, r.Patches, u.resolved)
+	if d.copies() && holding.HoldsSecrets(u.live) {
+		e.forgetDigests(view)
+	}
 	e.mark(discreet(shared, view, after, u.resolved))
-	e.Adopted = len(fielddiff.Changes(view, after)) == 0 && !u.actor.Established()
+	e.Adopted = len(fielddiff.Changes(view, after)) == 0 && !u.actor.HadTarget()
 	if slices.ContainsFunc(r.Patches, u.isSibling) && !e.Secret && view["kind"] != "Secret" {
 		e.Source = sourceOf(d)
 	}
@@ -155,7 +187,7 @@ func (u *update) enter(ctx context.Context, r *record, claims claim.Claims, view
 }
 
 func (u *update) isSibling(e *entry) bool {
-	return e.inStackOf(u.actor) && e.Subresource == u.new.target.Subresource
+	return e.Claims.InStack(u.actor.StackID) && e.Subresource == u.new.target.Subresource
 }
 
 // inPlaceOfAnother applies a JSON patch that does not fit, because a patch of its stack has done part of its work. That
@@ -211,13 +243,13 @@ func (u *update) replaceAcross(ctx context.Context, r *record, held *entry) (ste
 // withoutOld removes a replaced patch from the record and the view. A restore that no longer fits
 // must not stand in the way of the new patch.
 func (u *update) withoutOld(ctx context.Context, r *record, held *entry, view object) (object, error) {
-	start, p := time.Now(), u.old
-	if u.actor.Established() {
-		p = u.had
+	start, p := time.Now(), u.had()
+	if p.digest() != held.Digest && (p.restore == nil || !u.actor.HadTarget()) {
+		p = u.new // neither made the patch, and only these may say how the object should be
 	}
 	restored, err := u.undone(ctx, r, held, p, view)
-	if err == nil && p.restoreOf(held) != nil {
-		_, err = u.try(ctx, held.Subresource, restored)
+	if err == nil && (u.actor.Returning || !held.Remembers || held.restoreFor(p) != nil) {
+		restored, err = u.fitted(ctx, held.Subresource, restored)
 	}
 	if errors.As(err, new(inapplicable)) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		u.req.Warn(start, "the old restore patch no longer applies", "object", u.ref.String(), "error", err.Error())

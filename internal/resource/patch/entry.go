@@ -1,14 +1,14 @@
 package patch
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/redact"
 )
 
@@ -28,6 +28,10 @@ type entry struct {
 	Sets []field `json:"sets,omitempty"`
 	// Under stands in for Fields that hold no old values, as far as the way back to earlier patches goes.
 	Under []field `json:"under,omitempty"`
+	// Unsaved marks what the patch changed without recording the old values, which might be another resource's secrets.
+	Unsaved []field `json:"unsaved,omitempty"`
+	// Restore is the restore patch, from a failed Update until the resource's next event that succeeds.
+	Restore *source `json:"restore,omitempty"`
 	// Secret says that what the patch sets is secret, so that neither a value nor a digest of it is stored.
 	Secret bool `json:"secret,omitempty"`
 	// Source is kept while the patch lies on an earlier one of its stack, which it may be replacing.
@@ -56,12 +60,12 @@ func sourceOf(d *document) *source {
 }
 
 // document returns nil if there is no source, or none that can be read.
-func (s *source) document() *document {
+func (s *source) document(name string) *document {
 	var body any
 	if s == nil || utiljson.Unmarshal(s.Body, &body) != nil {
 		return nil
 	}
-	d, _ := newDocument("a later patch", s.Type, body)
+	d, _ := newDocument(name, s.Type, body)
 	if d != nil {
 		d.native = s.Native
 	}
@@ -76,14 +80,14 @@ type found struct {
 
 func (e *entry) sound() bool {
 	pathless := func(f field) bool { return len(f.Path) == 0 }
-	return e != nil && !slices.ContainsFunc(slices.Concat(e.Fields, e.Sets, e.Under), pathless) &&
+	return e != nil && !slices.ContainsFunc(slices.Concat(marks(e), e.Under), pathless) &&
 		(e.Found == nil || e.Found.Patch.sound() && !slices.ContainsFunc(e.Found.Fields, pathless))
 }
 
 // marks lists all that the patches have set.
 func marks(entries ...*entry) (fields []field) {
 	for _, e := range entries {
-		fields = slices.Concat(fields, e.Fields, e.Sets)
+		fields = slices.Concat(fields, e.Fields, e.Sets, e.Unsaved)
 	}
 	return fields
 }
@@ -99,19 +103,19 @@ func (e *entry) known() []field {
 	return filter(e.Fields, isItem) // an item that is there was added
 }
 
-// inStackOf reports whether a resource of the actor's stack holds the patch.
-func (e *entry) inStackOf(actor claim.Actor) bool {
-	return slices.ContainsFunc(e.Claims, func(c claim.Claim) bool { return c.Stack == actor.StackID })
+// restoreFor returns the restore patch, if the record or p has it.
+func (e *entry) restoreFor(p properties) *document {
+	return cmp.Or(e.Restore.document("the earlier restore patch"), p.restoreOf(e))
 }
 
 // describe notes what d did to a view that had the earlier patches. resolved are the secrets in d.
 func (e *entry) describe(d *document, before, after object, earlier []*entry, resolved redact.Values) {
-	e.Fields, e.Sets, e.Under = nil, nil, nil
+	e.Fields, e.Sets, e.Under, e.Unsaved = nil, nil, nil, nil
 	secrets := marks(slices.DeleteFunc(slices.Clone(earlier), func(e *entry) bool { return !e.Secret })...)
 	isSecret := before["kind"] == "Secret"
 	for _, f := range discreet(fielddiff.Written(before, after), before, after, resolved) {
 		if f.Old != nil && entangled(f, secrets, false) && e.Remembers {
-			e.Sets = append(e.Sets, field{Path: f.Path}) // the earlier patch hands over what it held before that
+			e.Unsaved = append(e.Unsaved, field{Path: f.Path}) // the earlier patch hands over what it held before that
 			continue
 		}
 		wayBack := f.Old == nil || entangled(f, marks(earlier...), d.kind == jsonPatch) && !entangled(f, secrets, false)
@@ -121,28 +125,6 @@ func (e *entry) describe(d *document, before, after object, earlier []*entry, re
 		e.add(f)
 	}
 	e.mark(d.sets(before))
-}
-
-// discreet takes out each digest of a value that holds a secret.
-func discreet(fields []field, before, after object, resolved redact.Values) (safe []field) {
-	for _, f := range fields {
-		if value, _ := json.Marshal(fielddiff.ValueAt(after, f.Path)); !f.Made && resolved.In(string(value)) {
-			f = withoutDigests(f, before)
-		}
-		safe = append(safe, f)
-	}
-	return safe
-}
-
-// withoutDigests widens a field to its whole list if only a digest names it.
-func withoutDigests(f field, before object) field {
-	if f.Ours = ""; strings.HasPrefix(f.Path[len(f.Path)-1], "#") {
-		f = field{Path: f.Path[:len(f.Path)-1]}
-		if list := fielddiff.ValueAt(before, f.Path); list != nil {
-			f.Old, _ = json.Marshal(list)
-		}
-	}
-	return f
 }
 
 func (e *entry) add(f field) {

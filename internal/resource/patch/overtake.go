@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 )
 
 // An edited patch is the latest, and so wins over those that had set its fields after it. Its rollback lets them win again.
@@ -23,19 +23,21 @@ func (r *record) overtakenBy(held *entry) (digests []string) {
 }
 
 // enterBeneath is enter for a patch that goes back to its place before those with the given digests.
-func (u *update) enterBeneath(ctx context.Context, r *record, claims claim.Claims, view object, digests []string) (*entry, object, error) {
+func (u *update) enterBeneath(
+	ctx context.Context, r *record, d *document, claims claim.Claims, view object, digests []string,
+) (*entry, object, error) {
 	at := slices.IndexFunc(r.Patches, func(e *entry) bool { return slices.Contains(digests, e.Digest) })
 	if at < 0 {
-		return u.enter(ctx, r, claims, view)
+		return u.enter(ctx, r, d, claims, view)
 	}
-	later, sets := slices.Clone(r.Patches[at:]), u.new.apply.sets(view)
+	later, sets := slices.Clone(r.Patches[at:]), d.sets(view)
 	contested := func(f field) bool { return entangled(f, sets, false) }
 	theirs, under := filter(marks(later...), contested), view
 	for _, l := range slices.Backward(later) {
 		under, _ = fielddiff.Revert(under, filter(l.known(), contested))
 	}
 	r.Patches = r.Patches[:at]
-	e, alone, err := u.enter(ctx, r, claims, under)
+	e, alone, err := u.enter(ctx, r, d, claims, under)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/cfnkube/cfnkube/internal/aws/secrets"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -35,16 +35,12 @@ type handler struct {
 }
 
 func (h handler) plan(ctx context.Context, req resource.Request) resource.Plan {
-	p, err := decode(req.New)
-	switch {
-	case req.RequestType == cfnresponse.Delete:
-		if err != nil {
-			req.Warn(time.Now(), "restoring only what the sound properties name", "error", err.Error())
-		}
-		return h.planRestore(ctx, req, claim.Deleter(req.Event), p)
-	case err != nil:
-		return resource.Plan{Err: err}
+	if req.RequestType != cfnresponse.Delete {
+		return h.planUpdate(ctx, req)
 	}
-	u := &update{handler: h, target: target{req: req}, actor: claim.Writer(req.Event), new: p}
-	return u.plan(ctx)
+	p, err := decode(req.New)
+	if err != nil {
+		req.Warn(time.Now(), "restoring only what the sound properties name", "error", err.Error())
+	}
+	return h.planRestore(ctx, req, claim.Deleter(req.Event), p)
 }

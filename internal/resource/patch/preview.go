@@ -11,9 +11,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
 	"github.com/cfnkube/cfnkube/internal/cluster/openapi"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/pretend"
 	"github.com/cfnkube/cfnkube/internal/preview"
 	"github.com/cfnkube/cfnkube/internal/resource"

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/objectname"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
 	"github.com/cfnkube/cfnkube/internal/input/secretref"
 	"github.com/cfnkube/cfnkube/internal/input/yamltext"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
 )
 

@@ -6,20 +6,21 @@ import (
 	"fmt"
 	"slices"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 )
 
 const version = 1
 
-// record is the patches in force on an object, oldest first. docs/formats.md describes the format.
+// record is the patches in force on an object, oldest first. docs/patch.md describes the format.
 type record struct {
 	Version int      `json:"v"`
 	Patches []*entry `json:"patches,omitempty"`
 	// Restored lists CDK-made resources whose JSON restore patch has run, since it must not run twice.
 	Restored []string `json:"restored,omitempty"`
-	// Released are notes that hold nothing: the requests of resources that have no claim here.
-	Released claim.Claims `json:"released,omitempty"`
-	Pending  *pending     `json:"pending,omitempty"`
+	// Ledgers has one for each claim, and for a while one for a Delete that found none. See [ledgerKey].
+	Ledgers map[string]ledger.Ledger `json:"ledgers,omitempty"`
+	Pending *pending                 `json:"pending,omitempty"`
 }
 
 // pending announces a write to a subresource, which cannot carry the record with it. Next is in
@@ -49,7 +50,7 @@ func (r *record) sound() bool {
 }
 
 func (r *record) encode() string {
-	if len(r.Patches) == 0 && len(r.Restored) == 0 && r.Pending == nil {
+	if len(r.Patches) == 0 && len(r.Restored) == 0 && len(r.Ledgers) == 0 && r.Pending == nil {
 		return ""
 	}
 	text, _ := json.Marshal(r)
@@ -76,14 +77,6 @@ func (r *record) takeClaim(actor claim.Actor) (*entry, claim.Claims) {
 	return nil, nil
 }
 
-// markUnresolved corrects the digest of the actor's patch, which p made. The first release gave one
-// digest to a patch with and without ResolveSecrets.
-func (r *record) markUnresolved(actor claim.Actor, p properties) {
-	if held, mine := r.heldBy(actor); held != nil && mine.Properties == "" && held.Digest == p.bodyDigest() {
-		held.Digest = p.digest()
-	}
-}
-
 func (r *record) find(digest string) *entry {
 	if i := slices.IndexFunc(r.Patches, func(e *entry) bool { return e.Digest == digest }); i >= 0 {
 		return r.Patches[i]
@@ -100,9 +93,6 @@ func (r *record) remove(e *entry) (earlier, later []*entry) {
 
 // tidy drops what only matters while there are other patches.
 func (r *record) tidy() {
-	if !slices.ContainsFunc(r.Patches, func(e *entry) bool { return len(e.Claims) > 0 }) {
-		r.Released = nil
-	}
 	if len(r.Patches) > 0 {
 		r.Patches[0].Source, r.Patches[0].Under = nil, nil
 	}

@@ -5,21 +5,27 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
 
-// planRestore ends the actor's claim on the target that p names.
+// planRestore ends the actor's claim on its target.
 func (h handler) planRestore(ctx context.Context, req resource.Request, actor claim.Actor, p properties) resource.Plan {
-	if p.Cluster == "" || p.target.Name == "" {
+	if addressIn(actor.ID) == (address{}) && (p.Cluster == "" || p.target.Name == "") {
 		return resource.Plan{}
 	}
 	t := &target{req: req}
-	decide := func(ctx context.Context) (step, error) { return t.restore(ctx, actor, p) }
+	p, err := t.findByID(ctx, h.clusters, actor.ID, p)
+	if followsCancelledCreate(actor) && (absent(err) || err == nil && t.live == nil) {
+		// The Create may be waiting for the target. This wait began later, so it sees whatever that one does.
+		waiting, cancel := resource.HalfTime(ctx)
+		defer cancel()
+		err = t.await(waiting, p, t.Windows)
+	}
+	decide := func(ctx context.Context) (step, error) { return t.release(ctx, t.placed(actor), p) }
 	var planned step
-	err := t.find(ctx, h.clusters, p)
 	if err == nil {
 		planned, err = t.planStep(ctx, decide)
 	}
@@ -27,50 +33,57 @@ func (h handler) planRestore(ctx context.Context, req resource.Request, actor cl
 		return resource.Plan{Err: t.unlessGone(err, p)}
 	}
 	return resource.Plan{Changes: planned.changes(), CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {
-		return cfnresponse.Result{}, t.unlessGone(t.run(ctx, &planned, decide), p)
+		return cfnresponse.Result{}, t.unlessGone(t.perform(ctx, planned, decide), p)
 	}}
 }
 
-// restore decides how the actor's claim ends, and undoes the patch if that was the last.
-func (t *target) restore(ctx context.Context, actor claim.Actor, p properties) (step, error) {
-	actor = t.placed(actor)
-	r, err := t.recordFor(ctx, actor, actor.ID != "")
+// release decides how the actor's claim ends. The ledger goes with it.
+func (t *target) release(ctx context.Context, actor claim.Actor, p properties) (step, error) {
+	r, err := t.recordFor(ctx, actor)
 	if errors.As(err, new(unreadable)) {
 		return t.step(resource.Leave, "", err.Error()), nil
 	} else if err != nil {
 		return step{}, err
 	}
+	l := r.ledgerOf(actor, false)
+	decision := l.Decide(actor)
+	if decision.Err != nil {
+		return step{}, decision.Err
+	}
 	r.markUnresolved(actor, p)
 	assumed := p.restore != nil && r.assumeCDKs(actor, p)
-	held, mine := r.heldBy(actor)
-	was := mine.Memoir()
-	if delivery, _ := actor.Delivered(mine); held == nil || delivery == claim.Late || !held.Claims.Withdraw(actor) {
-		return t.step(resource.Leave, "", "this resource has no patch on it"), nil
+	held, _ := r.heldBy(actor)
+	if held != nil && l.Ends(&actor) && held.Claims.Withdraw(actor) {
+		delete(r.Ledgers, keyOf(actor))
+		return t.restore(ctx, r, held, actor, p, assumed)
 	}
-	if held.Claims.Of(actor) == nil {
-		if actor.ID == "" && len(was.Requests) > 0 {
-			was.Failed = append(was.Failed, was.Requests[len(was.Requests)-1]) // the resource never came to be here
-		}
-		note := r.leaveNote(actor, was)
-		note.ID = actor.ID
-		note.Witness(actor)
+	s := t.step(resource.Leave, "", "this resource has no patch on it")
+	if held == nil && followsCancelledCreate(actor) && !decision.Again {
+		l.Begin(actor, decision)
+		r.setLedger(actor, l)
+		s.edit, s.optional = t.recordOnly(r), true
 	}
+	return s, nil
+}
+
+// restore undoes a patch that the actor has let go of, if it was the last to hold it. assumed says that it is CDK's, and had no record.
+func (t *target) restore(ctx context.Context, r *record, held *entry, actor claim.Actor, p properties, assumed bool) (step, error) {
+	restore := held.restoreFor(p)
 	if actor.MadeByCDK() && p.restore != nil && p.restore.kind == jsonPatch {
 		r.Restored = append(r.Restored, actor.Key())
 	}
-
 	before, err := t.view(ctx, held.Subresource)
 	if err != nil {
 		return step{}, err
 	}
 	after, s := before, t.step(resource.Release, "", "the patch is claimed by "+held.Claims.String())
-	switch restore := p.restoreOf(held); {
-	case len(held.Claims) == 0 && len(held.Copied) > 0:
+	switch last := len(held.Claims) == 0; {
+	case last && len(held.Copied) > 0:
 		s = t.step(resource.Release, "", "the patch came with the object from another place")
-	case len(held.Claims) == 0 && held.Found != nil:
+	case last && held.Found != nil:
 		s = t.step(resource.Prune, "restored", "it goes back to the patch that came with it from another place")
 		after = t.asFound(r, held, before)
-	case len(held.Claims) == 0:
+	case last:
 		s = t.step(resource.Prune, "restored", "this resource was the patch's last holder")
 		if held.Adopted {
 			s = t.step(resource.Release, "", "the patch was in force before any claim")
@@ -80,9 +93,15 @@ func (t *target) restore(ctx context.Context, actor claim.Actor, p properties) (
 		s = t.step(resource.Prune, "restored", "another resource could not know of CDK's patch, and has applied it a second time")
 		after, err = t.patched(ctx, restore, held.Subresource, before)
 	}
+	// A restore patch in the template that is refused is a mistake which its author can mend.
+	mendable := restore != nil && restore == p.restore && !actor.Aborting
+	if err == nil && !mendable {
+		after, err = t.fitted(ctx, held.Subresource, after)
+	}
 	if err != nil {
 		return step{}, err
 	}
+	held.Restore = nil
 	return t.editing(ctx, s, held.Subresource, before, after, r)
 }
 
@@ -110,21 +129,4 @@ func (r *record) assumeCDKs(actor claim.Actor, p properties) bool {
 	e.Adopted = false
 	e.Claims = append(e.Claims, claim.Claim{Stack: actor.StackID, Resource: actor.LogicalResourceID, ID: actor.ID, Place: actor.Place})
 	return true
-}
-
-// claimForCDK stores what assumeCDKs assumes.
-func (t *target) claimForCDK(ctx context.Context, actor claim.Actor, p properties) error {
-	actor = t.placed(actor)
-	return t.run(ctx, nil, func(ctx context.Context) (step, error) {
-		r, err := t.recordFor(ctx, actor, true)
-		if err != nil {
-			return step{}, err
-		}
-		if _, mine := r.heldBy(actor); mine != nil && mine.Place == "" {
-			mine.Place = actor.Place // or its rollback could not tell the claim from a copy
-		} else if !r.assumeCDKs(actor, p) {
-			return step{}, nil
-		}
-		return step{edit: &edit{view: t.live.Object, record: r}}, nil
-	})
 }

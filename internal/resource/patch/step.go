@@ -3,6 +3,7 @@ package patch
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,7 +16,7 @@ import (
 type step struct {
 	resource.Change       // zero for a write that only keeps the record
 	edit            *edit // nil if there is nothing to write
-	// optional says that the edit only notes the request, and the event can do without.
+	// optional says that the edit only takes the ledger, and the event can do without.
 	optional bool
 	// then, if set, decides the rest once the edit is stored.
 	then decider
@@ -53,6 +54,40 @@ func (t *target) planStep(ctx context.Context, decide decider) (s step, _ error)
 		return err
 	})
 	return s, err
+}
+
+// perform runs the event's own step. A write that it can do without does not fail the event, which may be a rollback.
+// It is still retried in full, since the event that it is meant to stop may be retrying for the same cause.
+func (t *target) perform(ctx context.Context, planned step, decide decider) error {
+	start, optional := time.Now(), planned.optional
+	limit := sparingTime
+	if optional {
+		limit = resource.HalfTime
+	}
+	work, cancel := limit(ctx)
+	defer cancel()
+	err := t.run(work, &planned, func(ctx context.Context) (step, error) {
+		s, err := decide(ctx)
+		optional = s.optional
+		return s, err
+	})
+	switch {
+	case err != nil && optional:
+		t.req.Info(start, "could not record the event, which has nothing else to change", "object", t.ref.String(),
+			"error", t.resolved.Error(err).Error())
+		return nil
+	case err != nil && work.Err() != nil && ctx.Err() == nil:
+		return fmt.Errorf("timed out (the function's timeout and ServiceTimeout set the limit): %w", err)
+	}
+	return err
+}
+
+// sparingTime ends early enough for a failure to be recorded.
+func sparingTime(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/4, 5*time.Second)))
+	}
+	return context.WithCancel(ctx)
 }
 
 // run carries out the planned step. After a conflict, or where none is planned, it decides first.

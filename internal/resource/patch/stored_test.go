@@ -3,12 +3,17 @@ package patch
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
+	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
 
 // testdata/v1 holds what the first release wrote. Every later release must read it, so the files never change.
@@ -33,10 +38,31 @@ func digestOf(t *testing.T, subresource, kind, text string) string {
 	return p.digest()
 }
 
+// withoutRetired takes out of a record the members that only recalled events, and are no longer read.
+func withoutRetired(t *testing.T, text string) string {
+	var tree object
+	require.NoError(t, json.Unmarshal([]byte(text), &tree))
+	for r := tree; r != nil; r, _ = fielddiff.ValueAt(r, []string{".pending", ".next"}).(object) {
+		delete(r, "released")
+		patches, _ := r["patches"].([]any)
+		for _, patch := range patches {
+			claims, _ := patch.(object)["claims"].([]any)
+			for _, c := range claims {
+				for _, member := range []string{"requests", "failed", "serial", "course", "guessed", "revived"} {
+					delete(c.(object), member)
+				}
+			}
+		}
+	}
+	rest, err := json.Marshal(tree)
+	require.NoError(t, err)
+	return string(rest)
+}
+
 func TestStoredRecords(t *testing.T) {
 	created := func(resource, request, target, invocation string) claim.Claim {
 		return claim.Claim{
-			Stack: storedStack, Resource: resource, Requests: []string{claim.Digest(request)}, Invocation: invocation,
+			Stack: storedStack, Resource: resource, Invocation: invocation,
 			ID: "cfnkube:prod/" + target + ":" + claim.Digest(storedStack, resource, request),
 		}
 	}
@@ -89,7 +115,7 @@ func TestStoredRecords(t *testing.T) {
 			require.NoError(t, err)
 			want.Version = 1
 			require.Equal(t, &want, got)
-			require.JSONEq(t, text, got.encode())
+			require.JSONEq(t, withoutRetired(t, text), got.encode())
 		})
 	}
 }
@@ -100,4 +126,65 @@ func TestStoredFieldsArePutBack(t *testing.T) {
 	restored, err := json.Marshal(fielddiff.PutBack(storedObject(t, "after.json"), stored.Patches[0].Fields))
 	require.NoError(t, err)
 	require.JSONEq(t, string(readStored(t, "before.json")), string(restored))
+}
+
+// testdata/bda5b86 holds what that release wrote. These files never change either.
+func TestRecordsWithoutALedgerOpenWhole(t *testing.T) {
+	files, err := filepath.Glob("testdata/bda5b86/*.json")
+	require.NoError(t, err)
+	require.Len(t, files, 9)
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		require.NoError(t, err)
+		r, err := parseRecord(string(text))
+		require.NoError(t, err)
+		require.JSONEq(t, withoutRetired(t, string(text)), r.encode(), file)
+	}
+}
+
+// heldByApp opens a record on the ConfigMap that it was written on, and returns the resource App as it gets its next Update.
+func heldByApp(t *testing.T, name string) (*record, *entry, claim.Actor) {
+	text, err := os.ReadFile("testdata/bda5b86/" + name + ".json")
+	require.NoError(t, err)
+	r, err := parseRecord(string(text))
+	require.NoError(t, err)
+	var c claim.Claim
+	for _, e := range r.Patches {
+		if len(e.Claims) > 0 && e.Claims[0].Resource == "App" {
+			c = e.Claims[0]
+		}
+	}
+	at := addressIn(c.ID)
+	home := target{cluster: at.cluster, live: &unstructured.Unstructured{}}
+	home.ref.Kind, home.ref.Namespace, home.ref.Name = at.kind, at.namespace, at.name
+	actor := home.placed(claim.Writer(cfnresponse.Event{
+		RequestType: cfnresponse.Update, RequestID: "next", StackID: c.Stack, LogicalResourceID: "App", PhysicalResourceID: c.ID,
+		Issued: time.Unix(c.Issued+60, 0),
+	}))
+	actor.OldProperties = c.Properties
+	home.localize(r, actor)
+	held, _ := r.heldBy(actor)
+	require.NotNil(t, held, "the claim counts where it was made")
+	return r, held, actor
+}
+
+func TestRecordsWithoutALedgerMeanWhatTheyMeant(t *testing.T) {
+	for name, want := range map[string]string{
+		"edited": "original", "rolled-back": "original", "recreated": "original", "revived": "original", "secret": "original",
+		"layered": "second", "copied": "original",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, held, actor := heldByApp(t, name)
+			require.Equal(t, object{"data": object{"v": want}}, fielddiff.PutBack(object{"data": object{"v": "patched"}}, held.known()))
+
+			actor.Properties = "new"
+			require.Equal(t, ledger.Forward, r.ledgerOf(actor, false).Decide(actor).Kind)
+			if previous := held.Claims.Of(actor).Previous; previous != "" {
+				actor.Properties = previous
+				require.Equal(t, ledger.Return, r.ledgerOf(actor, false).Decide(actor).Kind)
+			}
+			actor.Issued = actor.Issued.Add(-2 * time.Minute)
+			require.Equal(t, ledger.Stale, r.ledgerOf(actor, false).Decide(actor).Kind)
+		})
+	}
 }

@@ -5,15 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/objectname"
 	"github.com/cfnkube/cfnkube/internal/cluster/openapi"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/redact"
 	"github.com/cfnkube/cfnkube/internal/resource"
+	"github.com/cfnkube/cfnkube/internal/retry"
+	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
@@ -25,11 +27,13 @@ type target struct {
 	dropUnknown bool
 	ref         kube.Ref // without a subresource
 	live        *unstructured.Unstructured
+	// formerly is the object's address before its kind moved to another API group, if it has.
+	formerly address
 	// settled says that live's record has been settled in memory, and is yet to be stored.
 	settled bool
 	// resolved are the secrets in the new patch.
 	resolved redact.Values
-	// wrote says that some delivery of this event may have written.
+	// wrote says that this invocation may have written.
 	wrote   bool
 	refused *refusal
 	// stripped says that the record has not survived a write.
@@ -47,16 +51,40 @@ func (t *target) find(ctx context.Context, clusters *signin.Clusters, p properti
 	if err = t.connect(clusters, p); err != nil {
 		return err
 	}
-	if t.ref, err = p.object().Find(ctx, t.Client); err != nil {
+	return t.read(ctx, p.object())
+}
+
+func (t *target) read(ctx context.Context, name objectname.Name) (err error) {
+	if t.ref, err = name.Find(ctx, t.Client); err != nil {
 		return err
 	}
 	t.live, err = t.Client.Get(ctx, t.ref)
 	return err
 }
 
+// await reads the object that p names, and waits within the windows for it and its kind.
+func (t *target) await(ctx context.Context, p properties, windows retry.Windows) (err error) {
+	if t.ref, err = p.target.Await(ctx, t.Client, windows); err != nil {
+		return fmt.Errorf("ResourceName: %w", err)
+	}
+	t.ref = t.at("")
+	if t.ref.GroupKind().String() == "Secret" && p.restore == nil && t.req.RequestType != cfnresponse.Delete {
+		return errors.New("invalid properties: RestorePatchJson is required for a Secret, whose values are never copied into a record")
+	}
+	return windows.Do(ctx, func() (err error) {
+		if t.live, err = t.Client.Get(ctx, t.ref); t.live == nil && err == nil {
+			return retry.NotYet(missing(t.ref))
+		}
+		return err
+	})
+}
+
 var errMissing = errors.New("it does not exist; check ResourceName and ResourceNamespace, or depend on the resource that makes it")
 
 func missing(ref kube.Ref) error { return fmt.Errorf("%s: patching: %w", ref, errMissing) }
+
+// absent reports whether an error says that the target or its kind does not exist.
+func absent(err error) bool { return errors.Is(err, errMissing) || errors.Is(err, kube.ErrNoKind) }
 
 // unlessGone drops an error that comes of the target, its kind or its cluster being gone.
 func (t *target) unlessGone(err error, p properties) error {
@@ -67,30 +95,18 @@ func (t *target) unlessGone(err error, p properties) error {
 	return err
 }
 
-// nameOf names an object of this cluster as a physical id does.
-func (t *target) nameOf(ref kube.Ref) string {
-	return path.Join(t.cluster, ref.GroupKind().String(), ref.Namespace, ref.Name)
-}
-
-// isNamedBy reports whether p names this target, in whatever spelling.
-func (t *target) isNamedBy(ctx context.Context, p properties) (bool, error) {
-	if p.Cluster != t.cluster || p.target.Name != t.ref.Name {
-		return false, nil
-	}
-	ref, err := p.object().Find(ctx, t.Client)
-	if errors.Is(err, kube.ErrNoKind) {
-		return false, nil
-	}
-	return t.nameOf(ref) == t.nameOf(t.ref), err
-}
-
 func (t *target) at(subresource string) kube.Ref {
 	ref := t.ref
 	ref.Subresource = subresource
 	return ref
 }
 
-func (t *target) annotation() string { return t.live.GetAnnotations()[claim.PatchAnnotation] }
+func (t *target) annotation() string {
+	if t.live == nil {
+		return ""
+	}
+	return t.live.GetAnnotations()[claim.PatchAnnotation]
+}
 
 // unreadable is an error about a record that this release cannot use.
 type unreadable struct{ error }

@@ -9,9 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/cfnkube/cfnkube/internal/apistatus"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	"github.com/cfnkube/cfnkube/internal/input/secretref"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 )
 
 // unfit reports whether an error is a verdict on a patch's result, which no retry changes.
@@ -37,7 +36,7 @@ func (t *target) undone(ctx context.Context, r *record, e *entry, p properties, 
 
 func (t *target) lifted(ctx context.Context, e *entry, p properties, earlier, later []*entry, view object) (_ object, err error) {
 	var fields []field
-	switch restore := p.restoreOf(e); {
+	switch restore := e.restoreFor(p); {
 	case e.Adopted:
 		return view, nil
 	case restore != nil && len(earlier)+len(later) == 0:
@@ -46,13 +45,45 @@ func (t *target) lifted(ctx context.Context, e *entry, p properties, earlier, la
 		fields, err = t.restoredAmong(ctx, e, restore, earlier, later, view)
 	case e.Remembers:
 		fields, err = t.withDigests(ctx, e, p, view)
+		t.warnOfUnknown(e.Unsaved, slices.Concat(fields, marks(later...)), "their old values might have been secrets")
 	default:
-		t.req.Warn(time.Now(), "left", "object", t.ref.String(), "why", "the restore patch of the patch in force is not known")
+		fields, err = t.restoredByAnother(ctx, e, p, earlier, view)
+		t.warnOfUnknown(e.Fields, slices.Concat(fields, marks(later...)), "the restore patch of the patch in force is not known")
 	}
 	if err != nil {
 		return nil, err
 	}
 	return t.reverted(view, handOver(fields, later)), nil
+}
+
+// warnOfUnknown names the changed fields that are not among those which are seen to.
+func (t *target) warnOfUnknown(changed, seenTo []field, why string) {
+	if left := filter(changed, func(f field) bool { return !f.Made && !entangled(f, seenTo, false) }); len(left) > 0 {
+		t.req.Warn(time.Now(), "left fields as the patch set them", "object", t.ref.String(), "fields", names(left), "why", why)
+	}
+}
+
+// restoredByAnother returns what can be put back of a patch that p did not make, as after a failed Update without a rollback.
+// p's restore patch describes the same object, so it serves for the fields that both concern.
+func (t *target) restoredByAnother(ctx context.Context, e *entry, p properties, earlier []*entry, view object) ([]field, error) {
+	known := filter(e.known(), func(f field) bool { return f.Old != nil || fielddiff.ValueAt(view, f.Path) != nil })
+	if p.restore == nil || p.target.Subresource != e.Subresource {
+		return known, nil
+	}
+	restored, err := t.patched(ctx, p.restore.forgiving(func(string, field) bool { return true }), e.Subresource, view)
+	if unfit(err) {
+		return known, nil
+	} else if err != nil {
+		return nil, err
+	}
+	unrecorded := len(marks(e)) == 0 // CDK's handler applied it
+	rest := filter(fielddiff.Changes(restored, view), func(f field) bool {
+		if entangled(f, slices.Concat(known, marks(earlier...)), false) {
+			return false
+		}
+		return unrecorded || f.Made || entangled(f, marks(e), false)
+	})
+	return slices.Concat(known, rest), nil
 }
 
 func (t *target) reverted(view object, fields []field) object {
@@ -102,37 +133,12 @@ func (t *target) restoredAmong(ctx context.Context, e *entry, restore *document,
 	return slices.Concat(back, rest, displaced), nil
 }
 
-// withDigests returns a patch's fields. The first release did not record what a patch left in them, so
-// that is found by applying the patch to their old values.
-func (t *target) withDigests(ctx context.Context, e *entry, p properties, view object) ([]field, error) {
-	fields := slices.Clone(e.Fields)
-	if p.digest() != e.Digest || p.ResolveSecrets && secretref.Within(p.apply.body) ||
-		!slices.ContainsFunc(fields, func(f field) bool { return !f.Made && f.Ours == "" }) {
-		return fields, nil
-	}
-	before := fielddiff.PutBack(view, fields)
-	after, err := t.applied(ctx, p.apply, e.Subresource, before)
-	if unfit(err) {
-		return fields, nil
-	} else if err != nil {
-		return nil, err
-	}
-	for _, written := range fielddiff.Written(before, after) {
-		// A field that was handed over is judged once those before it are back, and then holds another patch's value.
-		i := slices.IndexFunc(fields, samePath(written))
-		if i >= 0 && fields[i].Ours == "" && !slices.ContainsFunc(fields[:i], written.Overlaps) {
-			fields[i].Ours = written.Ours
-		}
-	}
-	return fields, nil
-}
-
 // succeeded is undone for a resource that goes. Later patches of its stack may be its successors, as after a rename
 // with an edit, so they are taken off, and applied again as if it had never been there.
 func (t *target) succeeded(ctx context.Context, r *record, e *entry, actor claim.Actor, p properties, view object) (object, error) {
 	earlier, later := r.remove(e)
 	replayable := func(l *entry) bool {
-		return l.Source.document() != nil && l.Subresource == e.Subresource && l.inStackOf(actor)
+		return l.Source.document("a later patch") != nil && l.Subresource == e.Subresource && l.Claims.InStack(actor.StackID)
 	}
 	if len(later) > 0 && !e.Adopted && !slices.ContainsFunc(later, func(l *entry) bool { return !replayable(l) }) {
 		if after, err := t.replayed(ctx, e, p, earlier, later, view); !unfit(err) {
@@ -146,7 +152,7 @@ func (t *target) succeeded(ctx context.Context, r *record, e *entry, actor claim
 func (t *target) replayed(ctx context.Context, e *entry, p properties, earlier, later []*entry, view object) (_ object, err error) {
 	for _, l := range slices.Backward(later) {
 		under, _ := fielddiff.Revert(view, l.known())
-		again, err := t.applied(ctx, l.Source.document().forgiving(removalsAndTests), l.Subresource, under)
+		again, err := t.applied(ctx, l.Source.document("a later patch").forgiving(removalsAndTests), l.Subresource, under)
 		if err != nil {
 			return nil, err
 		}
@@ -160,7 +166,7 @@ func (t *target) replayed(ctx context.Context, e *entry, p properties, earlier, 
 	}
 	described := make([]entry, len(later))
 	for i, l := range later {
-		before, d := view, l.Source.document()
+		before, d := view, l.Source.document("a later patch")
 		if view, err = t.applied(ctx, d.forgiving(removals), l.Subresource, before); err != nil {
 			return nil, err
 		}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/cfnkube/cfnkube/internal/apistatus"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
@@ -33,6 +33,7 @@ type refusal struct {
 // editing gives a step the edit that turns one view into another. A dry run tells whether a subresource needs a write.
 func (t *target) editing(ctx context.Context, s step, subresource string, before, after object, next *record) (step, error) {
 	next.tidy()
+	t.withholdOldValues(next)
 	s.Name, s.edit = t.at(subresource).String(), &edit{subresource: subresource, view: after, record: next}
 	if subresource == "" {
 		return s, nil
@@ -43,10 +44,12 @@ func (t *target) editing(ctx context.Context, s step, subresource string, before
 	}
 	s.edit.before, s.edit.intended = fingerprint(before, subresource), fingerprint(stored, subresource)
 	if s.edit.before == s.edit.intended {
-		s.edit = &edit{view: t.live.Object, record: next}
+		s.edit = t.recordOnly(next)
 	}
 	return s, nil
 }
+
+func (t *target) recordOnly(r *record) *edit { return &edit{view: t.live.Object, record: r} }
 
 func annotate(obj *unstructured.Unstructured, key, value string) {
 	if unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", key); value != "" {
@@ -130,19 +133,25 @@ func (t *target) write(ctx context.Context, e *edit) (err error) {
 			return err
 		}
 	}
-	return t.writeRecord(ctx, e.record.encode())
+	// The patch is in force now, so a conflict is no reason to decide again.
+	return t.reconcile(ctx, func() error {
+		if t.annotation() != announcement {
+			return nil // whoever has written the record since has settled it
+		}
+		return t.writeRecord(ctx, e.record.encode())
+	})
 }
 
 // withdraw removes the announcement of a write that has not happened, if there is one.
 func (t *target) withdraw(ctx context.Context) error {
 	return t.reconcile(ctx, func() error {
-		if t.live == nil {
+		if stored, _ := parseRecord(t.annotation()); stored == nil || stored.Pending == nil {
 			return nil
 		}
-		if r, _ := parseRecord(t.annotation()); r != nil && r.Pending != nil {
-			r.Pending = nil
-			return t.writeRecord(ctx, r.encode())
+		r, err := t.record(ctx)
+		if err != nil {
+			return err
 		}
-		return nil
+		return t.writeRecord(ctx, r.encode())
 	})
 }
