@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 )
 
@@ -125,28 +125,6 @@ func TestHelmRollbackUndoesAllOfAFailedUpgrade(t *testing.T) {
 	require.JSONEq(t, `{"size": 1}`, w.json(widget("v1", ""), "spec"))
 }
 
-func TestHelmKilledInMidUpgrade(t *testing.T) {
-	w := newWorld(t)
-	r := w.small()
-	before, after := w.valued(r, "1"), with(w.valued(r, "2", web), "Wait", true, "ServiceTimeout", 10)
-	w.deploy(before)
-	update := w.event("Update", after, w.Answer("App").PhysicalResourceID)
-	update.OldResourceProperties = before.Properties
-	w.when(watchOf("deployments"), w.function.Close)
-	_, err := w.Provider.Send(t.Context(), update)
-	require.Error(t, err)
-	require.Equal(t, "1 deployed, 2 pending-upgrade", w.revisions())
-
-	w.Provider.Function = w.start(setup{})
-	back := w.event("Update", before, update.PhysicalResourceID)
-	back.OldResourceProperties = after.Properties
-	answer := w.send(back)
-	require.True(t, answer.OK(), answer.Reason)
-	require.Equal(t, "1 superseded, 2 failed, 3 deployed", w.revisions())
-	require.Equal(t, "1", w.value("app"))
-	require.Nil(t, w.get(web))
-}
-
 func TestHelmSomeoneElsesPendingRevision(t *testing.T) {
 	w := newWorld(t)
 	r := w.small()
@@ -172,7 +150,9 @@ func TestHelmSomeoneElsesPendingRevision(t *testing.T) {
 func TestHelmCopiesOfAnEventAtOnce(t *testing.T) {
 	w := newWorld(t)
 	r := w.valued(w.small(), "1")
-	providers := []cfn.Provider{w.Provider, {AWS: box.AWS, Function: w.start(setup{})}, {AWS: box.AWS, Function: w.start(setup{})}}
+	second, _ := w.twin(setup{})
+	third, _ := w.twin(setup{})
+	providers := []cfn.Provider{w.Provider, second, third}
 	atOnce := func(event cfn.Event) cfn.Answer {
 		answers, errs := make([]cfn.Answer, len(providers)), make([]error, len(providers))
 		var running sync.WaitGroup

@@ -26,7 +26,7 @@ func TestPlanOfAHelmChart(t *testing.T) {
 
 	second := w.valued(first, "2")
 	w.planned(w.updateEvent(first, second, id), "configure $NS/app")
-	w.planned(create) // a late copy
+	require.Contains(t, w.planned(create).Reason, "a later event of this resource has taken over")
 
 	missing := with(second, "ChartAssetURL", "s3://sandbox/missing.zip")
 	require.Contains(t, w.planned(w.updateEvent(second, missing, id)).Reason, "NoSuchKey")

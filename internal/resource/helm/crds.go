@@ -55,7 +55,7 @@ func (d *deployment) putCRDs(ctx context.Context, client *helmkube.Client) error
 	switch err := client.PutCRDs(d.crds, d.props.UpgradeCrds); {
 	case err == nil:
 		d.req.Info(start, "applied CRDs", "release", d.String(), "count", len(d.crds))
-	case d.back != nil && !d.needsInstall():
+	case d.actor.Returning && !d.needsInstall():
 		// A CRD cannot drop a version that has been stored, and that must not stop a rollback.
 		d.warn("kept the newer CRDs", "error", err.Error())
 	default:

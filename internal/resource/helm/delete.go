@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
@@ -20,8 +21,8 @@ func (h handler) planDelete(ctx context.Context, req resource.Request, actor cla
 	if p.target() == "" {
 		return resource.Plan{}
 	}
-	start, actor := time.Now(), actor.At(p.target())
-	r, err := h.open(req, p)
+	start := time.Now()
+	r, err := h.open(req, p, actor)
 	if err != nil {
 		return resource.Plan{Err: err}
 	}
@@ -32,30 +33,37 @@ func (h handler) planDelete(ctx context.Context, req resource.Request, actor cla
 		}
 		return r.explain(err)
 	}
-	if found, err := r.find(ctx, actor); !found {
+	if found, err := r.find(ctx); !found {
 		return resource.Plan{Err: unlessGone(err)}
 	}
-	change, _, _ := r.decideDrop(actor)
-	return resource.Plan{Changes: []resource.Change{change}, CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {
-		err := untilSettled(ctx, func(stale bool) error {
+	d, err := r.decideRemoval()
+	if err != nil {
+		return resource.Plan{Err: r.explain(err)}
+	}
+	return resource.Plan{Changes: []resource.Change{d.change}, CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {
+		stop := r.watch(ctx)
+		err := stop(untilSettled(ctx, func(stale bool) error {
 			if stale {
-				if found, err := r.find(ctx, actor); !found {
+				if found, err := r.find(ctx); !found {
 					return err
 				}
 			}
-			return r.drop(ctx, actor)
-		})
-		return cfnresponse.Result{Continue: r.progressAfter(err)}, unlessGone(err)
+			return r.remove(ctx)
+		}))
+		further := r.progressAfter(err)
+		if err != nil && further == nil && r.turn.begun.Load() {
+			r.end(ctx, false, func(rec *record) { rec.Deleting = time.Time{} })
+		}
+		return cfnresponse.Result{Continue: further}, unlessGone(err)
 	}}
 }
 
 // find reads the release, and reports whether anything is left of it.
-func (r *release) find(ctx context.Context, actor claim.Actor) (bool, error) {
+func (r *release) find(ctx context.Context) (bool, error) {
 	start := time.Now()
 	err := r.readExpecting(ctx, func() bool { // an uninstall, which first writes its deadline into the record
-		change, _, _ := r.decideDrop(actor)
-		held, _ := r.record()
-		return change.Action == resource.Prune && r.last() != nil && len(held.Claims) > 0 && !r.busy(held)
+		d, err := r.decideRemoval()
+		return err == nil && d.change.Action == resource.Prune && r.last() != nil && len(d.held.Claims) > 0 && !r.busy(d.held)
 	})
 	if err != nil {
 		return false, err
@@ -67,58 +75,108 @@ func (r *release) find(ctx context.Context, actor claim.Actor) (bool, error) {
 	return !gone, nil
 }
 
-// decideDrop says what becomes of the release as last read. If it stays, it has the record, and goes back
-// to the revision unless that is 0.
-func (r *release) decideDrop(actor claim.Actor) (_ resource.Change, rest record, revision int) {
-	rest, err := r.record()
-	if err != nil {
-		return r.change(resource.Leave, err.Error()), rest, 0
-	}
-	rest.Localize(actor, true)
-	terms := claim.Terms{Unclaimed: true, DeleteAdopted: r.props.DeleteAdopted, Restore: r.props.RestoreAdopted, Failed: actor.ID == ""}
-	revision = r.owedRevision(actor, rest, terms)
-	verdict, why := rest.Drop(actor, terms)
-	change := r.change(resource.Dropping(verdict), why)
-	if verdict == claim.Delete && r.last() != nil {
-		change.Verb = "uninstalled"
-	}
-	if verdict != claim.Save || revision == 0 {
-		return change, rest, 0
-	}
-	change.Why += fmt.Sprintf(", and it goes back to revision %d", revision)
-	return change, rest, revision
+// removal is what follows for a Delete from one reading of the release.
+type removal struct {
+	change resource.Change
+	// held is the record while the event works, and rest once the resource has gone.
+	held, rest record
+	// revision is the one that a release which stays goes back to, or 0.
+	revision int
+	// overlaps says that an earlier event of the resource may still be at work.
+	overlaps bool
+	// foreign says that the record is none of the event's business.
+	foreign bool
 }
 
-func (r *release) drop(ctx context.Context, actor claim.Actor) error {
-	start := time.Now()
-	change, rest, revision := r.decideDrop(actor)
-	held, unreadable := r.record()
-	var err error
-	switch {
-	case revision > 0 && r.busy(held):
-		err = r.awaitOthers(ctx, held)
-	case revision > 0:
-		if err = r.putBack(ctx, actor, rest, revision); err == nil {
-			err = r.save(ctx, rest)
-		}
-	case change.Action == resource.Release:
-		err = r.save(ctx, rest)
-	case change.Action == resource.Prune && r.last() != nil:
-		err = r.uninstallHeld(ctx, held, actor)
+// decideRemoval makes no call. It gives the actor its id, where only the ledger knows that.
+func (r *release) decideRemoval() (removal, error) {
+	held, err := r.record()
+	if err != nil {
+		return removal{change: r.change(resource.Leave, err.Error()), foreign: true}, nil
 	}
+	held.Localize(r.actor)
+	l, ends := r.ledgerToEnd(held)
+	if !ends {
+		return removal{change: r.change(resource.Leave, "another event of this resource has claimed it"), foreign: true}, nil
+	}
+	event := l.Decide(r.actor)
+	if event.Kind == ledger.Stale {
+		return removal{}, event.Err
+	}
+
+	d := removal{held: held}
+	d.rest, _ = r.record()
+	d.rest.Localize(r.actor)
+	delete(d.rest.Ledgers, ledgerKey(r.actor))
+	terms := claim.Terms{Unclaimed: true, DeleteAdopted: r.props.DeleteAdopted, Restore: r.props.RestoreAdopted}
+	revision := r.owedRevision(d.rest, terms)
+	verdict, why := d.rest.Drop(r.actor, terms)
+	d.change = r.change(resource.Dropping(verdict), why)
+	switch {
+	case verdict == claim.Leave:
+		d.foreign = held.Claims.Of(r.actor) != nil
+		return d, nil
+	case verdict == claim.Delete:
+		d.rest = record{}
+		if r.last() != nil {
+			d.change.Verb = "uninstalled"
+		}
+	case revision > 0:
+		d.revision = revision
+		d.change.Why += fmt.Sprintf(", and it goes back to revision %d", revision)
+	}
+	if r.secret != nil { // no event is under way without one, and a namespace that is going would refuse it
+		d.overlaps = r.begin(&d.held, l, event)
+	}
+	return d, nil
+}
+
+// ledgerToEnd returns the resource's ledger, and whether that is about the physical id that the event ends.
+func (r *release) ledgerToEnd(rec record) (_ ledger.Ledger, ends bool) {
+	mine := rec.Claims.Of(r.actor)
+	l, madeUp := ledger.OrFromClaims(rec.ledgerOf(r.actor), r.actor, false, mine)
+	if r.actor.ID != "" {
+		return l, l.Ends(&r.actor)
+	}
+	if madeUp && mine != nil {
+		l.ID, l.New = mine.ID, true
+	}
+	// What succeeded with other properties is a release that was retained, and not the work that is being cleared away.
+	retained := l.InForce != "" && l.InForce != r.props.digest
+	return l, !retained && l.Ends(&r.actor)
+}
+
+func (r *release) remove(ctx context.Context) error {
+	start := time.Now()
+	d, err := r.decideRemoval()
 	if err != nil {
 		return err
 	}
-	r.req.Done(start, change)
-	outdated := unreadable == nil && held.encode() == "" // any record is about an earlier release of this name
-	if change.Action == resource.Prune || change.Action == resource.Leave && outdated {
-		return r.save(ctx, record{})
+	switch {
+	case d.overlaps:
+		if err = r.saveBeginning(ctx, d.held); err == nil {
+			err = r.succeedEarlierEvent(ctx)
+		}
+	case d.revision > 0 && r.busy(d.held):
+		err = r.awaitOthers(ctx, d.held)
+	case d.revision > 0:
+		if err = r.saveBeginning(ctx, d.held); err == nil {
+			err = r.putBack(ctx, d)
+		}
+	case d.change.Action == resource.Prune && r.last() != nil:
+		err = r.uninstallHeld(ctx, d.held)
 	}
-	return nil
+	if err == nil && !d.foreign {
+		err = r.save(ctx, d.rest)
+	}
+	if err == nil {
+		r.req.Done(start, d.change)
+	}
+	return err
 }
 
 // uninstallHeld keeps the claim to the end, so that a Delete that fails can be sent again.
-func (r *release) uninstallHeld(ctx context.Context, held record, actor claim.Actor) error {
+func (r *release) uninstallHeld(ctx context.Context, held record) error {
 	resumes := r.ownSuspended() != nil
 	if r.busy(held) && !resumes {
 		return r.awaitOthers(ctx, held)
@@ -126,23 +184,19 @@ func (r *release) uninstallHeld(ctx context.Context, held record, actor claim.Ac
 	place, manifest := r.Release, r.last().Manifest
 	finding := parallel.Start(ctx, func(ctx context.Context) ([]kube.Ref, error) { return place.Refs(ctx, manifest) })
 	held.Deleting = helmkube.Deadline(ctx)
-	if err := r.save(ctx, held); err != nil {
+	if err := r.saveBeginning(ctx, held); err != nil {
 		return err
 	}
 	if r.secret == nil {
 		r.ForgetHistory() // no record has kept a copy of this event from doing the work meanwhile
 	}
-	options := helmkube.Options{Holder: helmkube.Holder{Actor: actor, Failed: actor.ID == ""}}
+	options := helmkube.Options{Holder: helmkube.Holder{Actor: r.actor, Failed: r.actor.Aborting}}
 	options.Ahead, _ = finding.Wait()            // the uninstall meets any error again
 	if r.req.RequestType == cfnresponse.Delete { // an Update that clears a failed move away does not wait for that
 		options = r.continuing(options, resumes)
 	}
-	err := r.uninstall(ctx, options)
-	if err == nil {
-		return nil
+	if err := r.uninstall(ctx, options); err != nil {
+		return fmt.Errorf("uninstalling: %w", err)
 	}
-	if r.progressAfter(err) == nil {
-		r.note(ctx, func(rec *record) { rec.Deleting = time.Time{} })
-	}
-	return fmt.Errorf("uninstalling: %w", err)
+	return nil
 }

@@ -12,10 +12,11 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/postrenderer"
 	helmrelease "helm.sh/helm/v4/pkg/release"
+	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmpatch"
 )
@@ -32,7 +33,7 @@ func (d *deployment) deploy(ctx context.Context) error {
 		return nil
 	}
 	err := d.explainFailure(ctx, d.apply(ctx))
-	if err != nil && d.progressAfter(err) == nil && d.undoesFailure() && d.revision != nil {
+	if err != nil && d.progressAfter(err) == nil && !d.stopped() && d.undoesFailure() && d.revision != nil {
 		return errors.Join(err, d.undo(ctx))
 	}
 	return err
@@ -44,7 +45,7 @@ func (d *deployment) labels() map[string]string {
 
 func (d *deployment) apply(ctx context.Context) error {
 	share := 1.0
-	if d.undoesFailure() || d.props.TakeOwnership {
+	if d.undoesFailure() || d.props.TakeOwnership || d.actor.Target == claim.Moved {
 		share = 2.0 / 3 // the rest is for going back
 	}
 	client, cancel := d.newClient(ctx, share, d.options())
@@ -71,9 +72,11 @@ func (d *deployment) apply(ctx context.Context) error {
 		client.Edit = d.retyping.restorer(ctx)
 	}
 	_, err = d.act(ctx, helmkube.Configure(client, store, d.capabilities), rendering{d.chart, d.values, d.patches()}, action.DryRunNone)
-	if err = client.Outcome(cmp.Or(crdsErr, err)); err != nil && d.progressAfter(err) == nil {
+	err = client.Outcome(cmp.Or(crdsErr, err))
+	if err != nil && d.progressAfter(err) == nil {
 		client.UndoTaking(ctx)
 	}
+	d.tidyUp(ctx, client, err)
 	return d.explainConflict(err)
 }
 
@@ -81,14 +84,19 @@ func (d *deployment) options() helmkube.Options {
 	return d.continuing(helmkube.Options{Holder: d.holder()}, d.suspended != nil)
 }
 
-// holder goes back only to properties that have run. A claim also takes a second try at failed ones for a return.
 func (d *deployment) holder() helmkube.Holder {
-	actor := d.actor
-	if actor.Course, actor.Blind = claim.Forward, false; d.back != nil && d.back.Revision > 0 {
-		actor.Course = claim.Return
-	}
 	restored := d.old.RestoreAdopted || d.stamped.restores()
-	return helmkube.Holder{Actor: actor, Takes: d.props.TakeOwnership || actor.GoesBack(), Restored: restored, Former: d.former}
+	return helmkube.Holder{Actor: d.actor, Takes: d.props.TakeOwnership, Restored: restored, Former: d.former}
+}
+
+// tidyUp follows an action that has made a revision, or tried to.
+func (r *release) tidyUp(ctx context.Context, client *helmkube.Client, outcome error) {
+	switch {
+	case outcome == nil:
+		client.Settle(ctx)
+	case r.stopped():
+		client.RemoveHooks(ctx, r.needsInstall())
+	}
 }
 
 // render returns the revision that some values would make, and writes nothing.
@@ -119,7 +127,7 @@ func (d *deployment) patches() postrenderer.PostRenderer {
 		return nil
 	}
 	return helmpatch.Renderer{Patches: d.props.patches, Namespace: d.Namespace, Unmatched: func(err error) error {
-		if d.back == nil {
+		if !d.actor.Returning {
 			return err
 		}
 		d.warn("passed over a patch, since this may be a rollback", "why", err.Error())
@@ -133,18 +141,19 @@ func (d *deployment) act(
 	ctx context.Context, cfg *action.Configuration, of rendering, dryRun action.DryRunStrategy,
 ) (helmrelease.Releaser, error) {
 	ctx, p := context.WithoutCancel(ctx), d.props
+	mayExist := p.TakeOwnership || d.actor.Returning // which leaves it to the client what becomes of an object in the way
 	if d.needsInstall() {
 		install := action.NewInstall(cfg)
 		install.ReleaseName, install.Namespace, install.Labels, install.DryRunStrategy = p.Release, p.Namespace, d.labels(), dryRun
 		install.WaitStrategy, install.Timeout = p.waitStrategy(), p.waitLimit()
 		install.Replace, install.SkipCRDs, install.ServerSideApply = d.last() != nil, true, false
-		install.TakeOwnership, install.WaitForJobs, install.PostRenderer = d.holder().Takes, p.WaitForJobs, of.patches
+		install.TakeOwnership, install.WaitForJobs, install.PostRenderer = mayExist, p.WaitForJobs, of.patches
 		return install.RunWithContext(ctx, of.chart, of.values)
 	}
 	upgrade := action.NewUpgrade(cfg)
 	upgrade.Namespace, upgrade.Labels, upgrade.DryRunStrategy = p.Namespace, d.labels(), dryRun
 	upgrade.WaitStrategy, upgrade.Timeout = p.waitStrategy(), p.waitLimit()
-	upgrade.ResetValues, upgrade.MaxHistory, upgrade.TakeOwnership = true, p.MaxHistory, d.holder().Takes
+	upgrade.ResetValues, upgrade.MaxHistory, upgrade.TakeOwnership = true, p.MaxHistory, mayExist
 	upgrade.ServerSideApply, upgrade.ForceConflicts = strconv.FormatBool(d.serverSide()), d.serverSide()
 	upgrade.WaitForJobs, upgrade.PostRenderer = p.WaitForJobs, of.patches
 	return upgrade.RunWithContext(ctx, p.Release, of.chart, of.values)
@@ -157,7 +166,10 @@ func (d *deployment) newStore(ctx context.Context, edit func(*releasev1.Release)
 	if err != nil {
 		return nil, err
 	}
-	store.Spared = revisionIn(cmp.Or(d.stamped.Original, &claim.Memory{}))
+	store.Spared = []int{revisionIn(cmp.Or(d.stamped.Original, &claim.Memory{}))}
+	for _, rel := range d.unfinished() { // nothing else lists what they have made
+		store.Spared = append(store.Spared, rel.Version)
+	}
 	if d.revision == nil {
 		store.Resumed = d.suspended
 	}
@@ -171,9 +183,11 @@ func (d *deployment) newStore(ctx context.Context, edit func(*releasev1.Release)
 		rel.Info.FirstDeployed = d.stamped.Installed
 		return d.claim(ctx)
 	}
-	store.Created = func(rel *releasev1.Release) { d.revision = rel }
-	if d.stamped.Starting { // no write has to wait for this, which a kill may leave undone in any case
-		store.Meanwhile = func() { d.note(ctx, func(rec *record) { rec.Starting = false }) }
+	store.Created = func(rel *releasev1.Release) {
+		d.revision = rel
+		if rel.Info.Status == common.StatusPendingInstall {
+			d.installed = rel
+		}
 	}
 	return store, nil
 }
@@ -183,7 +197,7 @@ func (d *deployment) explainFailure(ctx context.Context, err error) error {
 	if err = raced(err); err == nil {
 		return nil
 	}
-	if d.revision == nil && d.suspended == nil && !errors.Is(err, errRaced) && d.overtaken(ctx) {
+	if d.revision == nil && d.suspended == nil && !errors.Is(err, errRaced) && d.historyChanged(ctx) {
 		err = errRaced // Helm reads the history again, and has many ways to object to what it then finds
 	}
 	doing := "upgrading to"

@@ -8,9 +8,9 @@ import (
 	sdk "helm.sh/helm/v4/pkg/kube"
 
 	"github.com/cfnkube/cfnkube/internal/aws/secrets"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
 	"github.com/cfnkube/cfnkube/internal/input/fetch"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmchart"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
@@ -49,16 +49,16 @@ func (h handler) plan(ctx context.Context, req resource.Request) resource.Plan {
 		if err != nil {
 			req.Warn(time.Now(), "deleting only what the sound properties name", "error", err.Error())
 		}
-		return h.planDelete(ctx, req, claim.Deleter(req.Event), p)
+		return h.planDelete(ctx, req, claim.Deleter(req.Event), p.at(claim.TargetOf(req.PhysicalResourceID)))
 	case err != nil:
 		return resource.Plan{Err: err}
 	}
 	if p.WaitForJobs && p.waitStrategy() == sdk.HookOnlyStrategy {
 		req.Warn(time.Now(), "WaitForJobs has no effect without Wait or Atomic")
 	}
-	r, err := h.open(req, p)
+	r, err := h.open(req, p, claim.Writer(req.Event))
 	if err != nil {
 		return resource.Plan{Err: err}
 	}
-	return (&rollout{release: r, actor: claim.Writer(req.Event).At(p.target()), start: time.Now()}).plan(ctx)
+	return (&rollout{release: r, start: time.Now()}).plan(ctx)
 }

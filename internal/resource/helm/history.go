@@ -38,25 +38,15 @@ func (h history) lastGood() *releasev1.Release {
 	return cmp.Or(h.deployed(), h.life().newest(common.StatusSuperseded))
 }
 
-// runs reports whether the deployed revision was made for some properties.
-func (h history) runs(p properties) bool {
-	return h.deployed() != nil && h.deployed().Labels[propertiesLabel] == p.digest
+// runs reports whether the deployed revision was made for the properties with a digest.
+func (h history) runs(properties string) bool {
+	return h.deployed() != nil && h.deployed().Labels[propertiesLabel] == properties
 }
 
-// ranSince reports whether some properties have run since others last did, whatever another holder has deployed afterwards.
-func (h history) ranSince(p, earlier properties) bool {
+// lastRun is the newest revision that ran with the properties that have a digest.
+func (h history) lastRun(properties string) *releasev1.Release {
 	for _, rel := range slices.Backward(h.life()) {
-		if digest := rel.Labels[propertiesLabel]; ran(rel) && (digest == p.digest || digest == earlier.digest) {
-			return digest == p.digest
-		}
-	}
-	return false
-}
-
-// ranBefore is the last revision that ran with other properties.
-func (h history) ranBefore(p properties) *releasev1.Release {
-	for _, rel := range slices.Backward(h.life()) {
-		if ran(rel) && rel.Labels[propertiesLabel] != p.digest {
+		if ran(rel) && rel.Labels[propertiesLabel] == properties {
 			return rel
 		}
 	}
@@ -74,14 +64,30 @@ func (h history) serverSide() bool {
 	return !h.needsInstall() && h.last().ApplyMethod == string(releasev1.ApplyMethodServerSideApply)
 }
 
-// unfinished returns the manifests, newest first, of the revisions since the last that is known to have succeeded.
-func (h history) unfinished() (manifests []string) {
+// unfinished returns the revisions since the last that is known to have succeeded, newest first, and one for each manifest.
+func (h history) unfinished() (revisions history) {
 	for _, rel := range slices.Backward(h.life().after(h.lastGood())) {
-		if !slices.Contains(manifests, rel.Manifest) {
-			manifests = append(manifests, rel.Manifest)
+		if !slices.Contains(revisions.manifests(), rel.Manifest) {
+			revisions = append(revisions, rel)
 		}
 	}
+	return revisions
+}
+
+func (h history) manifests() (manifests []string) {
+	for _, rel := range h {
+		manifests = append(manifests, rel.Manifest)
+	}
 	return manifests
+}
+
+func (h history) numbered(revision int) *releasev1.Release {
+	for _, rel := range h {
+		if rel.Version == revision {
+			return rel
+		}
+	}
+	return nil
 }
 
 func (h history) newest(status common.Status) *releasev1.Release {

@@ -2,6 +2,8 @@ package helm
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,7 +13,7 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
@@ -49,15 +51,20 @@ func (s *state) open(event cfnresponse.Event) *release {
 	req := Type.NewRequest(event, nil)
 	p, err := decode(req.New)
 	require.NoError(s.t, err)
-	r := &release{req: req, props: p, history: s.history, secret: &unstructured.Unstructured{}}
+	actor := claim.Writer(event)
+	if event.RequestType == cfnresponse.Delete {
+		actor = claim.Deleter(event)
+	}
+	r := &release{req: req, props: p, actor: actor.At(p.target()), turn: &turn{}, history: s.history, secret: &unstructured.Unstructured{}}
+	r.Writer = writerFor(actor)
 	r.secret.SetAnnotations(map[string]string{recordAnnotation: s.rec.encode()})
 	return r
 }
 
 func (s *state) decide(event cfnresponse.Event) *deployment {
-	r := &rollout{release: s.open(event), actor: claim.Writer(event)}
+	r := &rollout{release: s.open(event)}
 	rec, err := r.record()
-	r.aim(rec)
+	r.chooseID(rec)
 	return r.newDeployment(rec, err)
 }
 
@@ -69,15 +76,36 @@ func (s *state) add(status common.Status, labels map[string]string) {
 	})
 }
 
-// play stores an event's record, and a revision for each status.
-func (s *state) play(event cfnresponse.Event, statuses ...common.Status) {
+// begin stores the record with which an event begins.
+func (s *state) begin(event cfnresponse.Event) *deployment {
 	d := s.decide(event)
 	require.NoError(s.t, d.err)
 	s.rec = d.stamped
+	return d
+}
+
+// play stores an event's record and its revision, and ends it. It succeeds if that is deployed.
+func (s *state) play(event cfnresponse.Event, statuses ...common.Status) {
+	d := s.begin(event)
 	for _, status := range statuses {
 		s.rec.Starting = false
 		s.add(status, d.labels())
 	}
+	l, succeeded := s.rec.ledgerOf(d.actor), slices.Contains(statuses, common.StatusDeployed)
+	if succeeded {
+		s.rec.Settle(d.actor)
+	}
+	l.End(d.actor, succeeded)
+	s.rec.Ledgers[ledgerKey(d.actor)] = *l
+}
+
+// pending adds the revision that an event's function is working on.
+func (s *state) pending(event cfnresponse.Event) {
+	writer := writerFor(claim.Writer(event))
+	s.add(common.StatusPendingUpgrade, map[string]string{
+		"cfnkube.io/deadline": fmt.Sprintf("%d_%d", len(s.history)+1, time.Now().Add(time.Hour).Unix()),
+		"cfnkube.io/writer":   writer.Resource + "_" + writer.Event,
+	})
 }
 
 func nothing(*state)     {}
@@ -87,20 +115,20 @@ func installed(s *state) { s.play(creation("App", one), common.StatusDeployed) }
 func TestDecide(t *testing.T) {
 	create, upgrade, rollback := creation("App", one), updating("up", appID(), one, two), updating("back", appID(), two, one)
 	for name, test := range map[string]struct {
-		given                func(*state)
-		event                cfnresponse.Event
-		task                 task
-		action               resource.Action
-		claimsFirst, adopted bool
-		backTo, waysBack     int
-		refusal              string
+		given                 func(*state)
+		event                 cfnresponse.Event
+		task                  task
+		action                resource.Action
+		beginsAtOnce, adopted bool
+		backTo, waysBack      int
+		refusal               string
 	}{
 		"a new release is created":    {given: nothing, event: create, task: deploy, action: resource.Create},
 		"one that exists is refused":  {given: foreign, event: create, refusal: "it already exists; set Adopt to true"},
 		"or adopted, if that is set":  {given: foreign, event: creation("App", adopting), task: deploy, action: resource.Adopt, adopted: true},
 		"sharing is not an adoption":  {given: installed, event: creation("Other", adopting), task: deploy, action: resource.Adopt},
 		"a copy finds its work done":  {given: installed, event: create, task: keep, action: resource.Unchanged},
-		"an Update leaves a way back": {given: installed, event: upgrade, task: deploy, action: resource.Configure, claimsFirst: true, waysBack: 1},
+		"an Update leaves a way back": {given: installed, event: upgrade, task: deploy, action: resource.Configure, beginsAtOnce: true, waysBack: 1},
 		"a claim holds before its first revision": {
 			given: func(s *state) { s.play(creation("Other", one)) },
 			event: create, refusal: "it already exists, claimed by Other in stack shop; set Adopt",
@@ -110,44 +138,51 @@ func TestDecide(t *testing.T) {
 			event: create, task: deploy, action: resource.Create,
 		},
 		"what CDK's handler made is the resource's own": {
-			given: foreign, event: updating("up", cdkID, adopting, two), task: deploy, action: resource.Configure, claimsFirst: true, waysBack: 1,
+			given: foreign, event: updating("up", cdkID, adopting, two), task: deploy, action: resource.Configure, beginsAtOnce: true, waysBack: 1,
 		},
 		"a lost claim counts as an adoption if it could have been one": {
 			given: foreign, event: updating("up", appID(), one, adopting),
-			task: deploy, action: resource.Configure, claimsFirst: true, waysBack: 1, adopted: true,
+			task: deploy, action: resource.Configure, beginsAtOnce: true, waysBack: 1, adopted: true,
 		},
 		"a pending revision is waited for": {
 			given: func(s *state) { installed(s); s.add(common.StatusPendingUpgrade, nil) },
-			event: upgrade, task: await, action: resource.Configure,
+			event: upgrade, task: await, action: resource.Configure, beginsAtOnce: true, waysBack: 1,
 		},
 		"so is a Delete": {
 			given: func(s *state) { installed(s); s.rec.Deleting = time.Now().Add(time.Hour) },
-			event: upgrade, task: await, action: resource.Configure,
+			event: upgrade, task: await, action: resource.Configure, beginsAtOnce: true, waysBack: 1,
 		},
 		"a rollback leaves an upgrade by hand alone": {
 			given: func(s *state) { installed(s); s.add(common.StatusPendingUpgrade, s.last().Labels) },
-			event: rollback, task: keep, action: resource.Unchanged, claimsFirst: true,
+			event: rollback, task: keep, action: resource.Unchanged, beginsAtOnce: true, backTo: 1,
 		},
 		"the rollback of an Update that touched nothing adds no revision": {
 			given: func(s *state) { installed(s); s.play(upgrade) },
-			event: rollback, task: keep, action: resource.Unchanged, claimsFirst: true, backTo: 1, waysBack: 1,
+			event: rollback, task: keep, action: resource.Unchanged, beginsAtOnce: true, backTo: 1, waysBack: 1,
 		},
 		"the rollback of a failed upgrade returns to what was running": {
 			given: func(s *state) { installed(s); s.play(upgrade, common.StatusFailed) },
-			event: rollback, task: deploy, action: resource.Configure, claimsFirst: true, backTo: 1, waysBack: 1,
+			event: rollback, task: deploy, action: resource.Configure, beginsAtOnce: true, backTo: 1, waysBack: 1,
 		},
-		"a late copy is ignored": {
+		"and another resource's": {
+			given: func(s *state) { installed(s); s.pending(creation("Other", adopting)) },
+			event: rollback, task: keep, action: resource.Unchanged, beginsAtOnce: true, backTo: 1,
+		},
+		"it succeeds an Update that has not ended": {
+			given: func(s *state) { installed(s); s.begin(upgrade) },
+			event: rollback, task: succeed, action: resource.Configure, beginsAtOnce: true, backTo: 1, waysBack: 1,
+		},
+		"or that has left its revision pending": {
+			given: func(s *state) { installed(s); s.play(upgrade); s.pending(upgrade) },
+			event: rollback, task: succeed, action: resource.Configure, beginsAtOnce: true, backTo: 1, waysBack: 1,
+		},
+		"a copy waits for the first delivery": {
+			given: func(s *state) { installed(s); s.begin(upgrade); s.pending(upgrade) },
+			event: upgrade, task: await, action: resource.Configure, beginsAtOnce: true, waysBack: 1,
+		},
+		"a late copy is refused": {
 			given: func(s *state) { installed(s); s.play(upgrade, common.StatusDeployed) },
-			event: create, task: ignore,
-		},
-		"a late copy of a failure fails": {
-			given: func(s *state) {
-				installed(s)
-				s.play(upgrade, common.StatusFailed)
-				s.decide(upgrade).markFailed(&s.rec)
-				s.play(rollback)
-			},
-			event: upgrade, refusal: claim.ErrFailedBefore.Error(),
+			event: create, refusal: claim.ErrOvertaken.Error(),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -156,13 +191,13 @@ func TestDecide(t *testing.T) {
 			d := s.decide(test.event)
 			if test.refusal != "" {
 				require.ErrorContains(t, d.err, test.refusal)
-				require.False(t, d.claimsFirst)
+				require.False(t, d.beginsAtOnce)
 				return
 			}
 			require.NoError(t, d.err)
 			require.Equal(t, test.task, d.task)
 			require.Equal(t, test.action, d.planned.Action)
-			require.Equal(t, test.claimsFirst, d.claimsFirst)
+			require.Equal(t, test.beginsAtOnce, d.beginsAtOnce)
 			require.Equal(t, test.adopted, d.stamped.Adopted)
 			require.Len(t, d.stamped.Back, test.waysBack)
 			require.Equal(t, test.backTo != 0, d.back != nil)
@@ -173,7 +208,7 @@ func TestDecide(t *testing.T) {
 	}
 }
 
-func TestDecideDrop(t *testing.T) {
+func TestDecideRemoval(t *testing.T) {
 	adopted := func(s *state) { foreign(s); s.play(creation("App", adopting), common.StatusDeployed) }
 	for name, test := range map[string]struct {
 		given      func(*state)
@@ -195,8 +230,9 @@ func TestDecideDrop(t *testing.T) {
 			test.given(s)
 			event := creation("App", test.properties)
 			event.RequestType, event.RequestID, event.PhysicalResourceID = cfnresponse.Delete, "delete", test.id
-			change, _, _ := s.open(event).decideDrop(claim.Deleter(event))
-			require.Equal(t, test.want, change.Done())
+			d, err := s.open(event).decideRemoval()
+			require.NoError(t, err)
+			require.Equal(t, test.want, d.change.Done())
 		})
 	}
 }

@@ -67,7 +67,7 @@ func (r *rollout) planningTime(ctx context.Context) (context.Context, context.Ca
 func (d *deployment) lookAhead(ctx context.Context) {
 	ctx, cancel := d.planningTime(ctx)
 	defer cancel()
-	if _, mustClaim := d.actor.Departing(); mustClaim || d.claimsFirst && !d.runs(d.old) {
+	if d.leavesCDKsRelease() || d.beginsAtOnce && d.newLedger {
 		// The rollback will have only that record to go by, and a template may never end. So rendering comes later.
 		d.req.IfMemoryAllows(func() { d.err = d.load(ctx) })
 		return
@@ -144,12 +144,10 @@ func (d *deployment) download(ctx context.Context) (err error) {
 
 // returnsTo is nil unless this is a rollback whose revision is still stored.
 func (d *deployment) returnsTo() *releasev1.Release {
-	for _, rel := range d.life() {
-		if d.back != nil && rel.Version == d.back.Revision {
-			return rel
-		}
+	if d.back == nil {
+		return nil
 	}
-	return nil
+	return d.life().numbered(d.back.Revision)
 }
 
 // rehearse renders the chart if its CRDs would be written before Helm has looked at the values, or if

@@ -8,6 +8,7 @@ import (
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/input/fetch"
 	"github.com/cfnkube/cfnkube/internal/pretend"
 	"github.com/cfnkube/cfnkube/internal/preview"
@@ -48,7 +49,7 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 	} else if err != nil || req.RequestType == cfnresponse.Delete {
 		return h.plan(ctx, req)
 	}
-	r, err := h.open(req, p)
+	r, err := h.open(req, p, claim.Writer(req.Event))
 	if err == nil {
 		err = r.read(pretend.Live(ctx))
 	}

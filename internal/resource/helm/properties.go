@@ -2,13 +2,14 @@ package helm
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	sdk "helm.sh/helm/v4/pkg/kube"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/signin"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmchart"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmpatch"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
@@ -89,6 +90,14 @@ func (p properties) target() string {
 		return ""
 	}
 	return p.Cluster + "/" + p.Namespace + "/" + p.Release
+}
+
+// at returns the properties with the target of a physical id, if that has one. Their own may be that of an Update that failed.
+func (p properties) at(target string) properties {
+	if parts := strings.Split(target, "/"); len(parts) == 3 {
+		p.Cluster, p.Namespace, p.Release = parts[0], parts[1], parts[2]
+	}
+	return p
 }
 
 func (p properties) waitLimit() time.Duration { return cmp.Or(p.Timeout, defaultTimeout) }

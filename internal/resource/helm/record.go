@@ -8,10 +8,12 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
+	"github.com/cfnkube/cfnkube/internal/resource"
+	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
@@ -25,8 +27,6 @@ const (
 	recordVersion    = 1
 )
 
-var secretKind = kube.Resource{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Secret"), Plural: "secrets", Namespaced: true}
-
 // record is all that is stored about a release, beside Helm's own history.
 type record struct {
 	claim.Record
@@ -37,19 +37,23 @@ type record struct {
 	// Deleting is the deadline of a Delete under way, until which nobody may claim the release.
 	Deleting time.Time `json:"deleting,omitzero"`
 	Back     []wayBack `json:"back,omitempty"`
+	// Ledgers has one for each resource, under its ledgerKey.
+	Ledgers map[string]ledger.Ledger `json:"ledgers,omitempty"`
 }
 
-// wayBack is what was running when an Update went from one set of properties to the next.
-type wayBack struct {
-	Properties string `json:"properties"`
-	Next       string `json:"next"`
-	Revision   int    `json:"revision"`
-	Version    string `json:"version"`
+func parseRecord(text string) (rec record, err error) {
+	if _, err = claim.Parse(text); err != nil || text == "" {
+		return record{}, err
+	}
+	if json.Unmarshal([]byte(text), &rec) != nil {
+		return record{}, errors.New("it is not a record of a release")
+	}
+	return rec, nil
 }
 
 // encode is empty if there is nothing to remember.
 func (rec record) encode() string {
-	if rec.Encode() == "" {
+	if rec.Encode() == "" && len(rec.Ledgers) == 0 {
 		return ""
 	}
 	rec.Version = recordVersion
@@ -69,25 +73,22 @@ func textOf(secret *unstructured.Unstructured) string {
 	return secret.GetAnnotations()[recordAnnotation]
 }
 
-func (r *release) recordRef() kube.Ref { return secretKind.Ref(r.Namespace, recordPrefix+r.Name) }
+func (r *release) recordRef() kube.Ref { return helmkube.Secrets.Ref(r.Namespace, recordPrefix+r.Name) }
 
 // stored returns the record as last read, whichever release it is about.
-func (r *release) stored() (rec record, err error) {
-	text := textOf(r.secret)
-	if _, err = claim.Parse(text); err == nil && text != "" && json.Unmarshal([]byte(text), &rec) != nil {
-		err = errors.New("it is not a record of a release")
-	}
+func (r *release) stored() (record, error) {
+	rec, err := parseRecord(textOf(r.secret))
 	if err != nil {
 		return record{}, fmt.Errorf("the annotation %s of %s cannot be read: %w", recordAnnotation, r.recordRef(), err)
 	}
 	return rec, nil
 }
 
-// record is empty if the release has been installed anew by someone else.
+// record has only the ledgers if the release has been installed anew by someone else.
 func (r *release) record() (record, error) {
 	rec, err := r.stored()
 	if last := r.last(); last != nil && !rec.Installed.Equal(last.Info.FirstDeployed) {
-		return record{Installed: last.Info.FirstDeployed}, err
+		return record{Installed: last.Info.FirstDeployed, Ledgers: rec.Ledgers}, err
 	}
 	return rec, err
 }
@@ -142,7 +143,7 @@ func (r *release) save(ctx context.Context, rec record) error {
 
 // note edits the record if there is one, whatever else has changed in it, for a detail that the event can do without.
 func (r *release) note(ctx context.Context, edit func(*record)) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := resource.Aftermath(ctx, r.req.Arrived)
 	defer cancel()
 	err := untilSettled(ctx, func(bool) error {
 		rec, err := r.stored()

@@ -11,6 +11,7 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/redact"
 	"github.com/cfnkube/cfnkube/internal/resource"
@@ -38,6 +39,8 @@ type release struct {
 	helmkube.Release
 	req    resource.Request
 	props  properties
+	actor  claim.Actor
+	turn   *turn
 	hidden redact.Values
 	// resolved are the secrets among the values.
 	resolved redact.Values
@@ -48,15 +51,20 @@ type release struct {
 	secret *unstructured.Unstructured // holds the record
 }
 
-func (h handler) open(req resource.Request, p properties) (*release, error) {
+func (h handler) open(req resource.Request, p properties, actor claim.Actor) (*release, error) {
 	conn, err := h.clusters.Connect(p.Access)
-	r := &release{handler: h, req: req, props: p}
-	r.Release = helmkube.Release{Connection: conn, Cluster: p.Cluster, Namespace: p.Namespace, Name: p.Release}
+	r := &release{handler: h, req: req, props: p, actor: actor.At(p.target()), turn: &turn{}}
+	r.Release = helmkube.Release{Connection: conn, Cluster: p.Cluster, Namespace: p.Namespace, Name: p.Release, Writer: writerFor(actor)}
 	r.charts.Warn = r.warn
 	req.Resume(&r.earlier)
 	r.hideValues(p.values)
 	r.hideValues(helmpatch.Contents(p.patches)...)
 	return r, err
+}
+
+// writerFor has the date, since a deployment that is tried again may use the same request id.
+func writerFor(a claim.Actor) helmkube.Writer {
+	return helmkube.Writer{Resource: claim.Digest(a.StackID, a.LogicalResourceID), Event: claim.Digest(a.RequestID, fmt.Sprint(a.Date()))}
 }
 
 func (r *release) String() string { return r.Namespace + "/" + r.Name }
@@ -90,8 +98,8 @@ func (r *release) readExpecting(ctx context.Context, expected func() bool) (err 
 	return err
 }
 
-// overtaken reports whether the history is known to have changed since it was read.
-func (r *release) overtaken(ctx context.Context) bool {
+// historyChanged reports whether that is known to have happened since it was read.
+func (r *release) historyChanged(ctx context.Context) bool {
 	now := *r
 	now.Connection = r.Once()
 	return now.read(ctx) == nil && !slices.EqualFunc(r.history, now.history, func(a, b *releasev1.Release) bool {
@@ -114,7 +122,7 @@ func (r *release) awaitOthers(ctx context.Context, rec record) error {
 			return r.recoverAbandoned(ctx, last)
 		}
 		status := last.Info.Status.String()
-		ref = secretKind.Ref(r.Namespace, fmt.Sprintf("sh.helm.release.v1.%s.v%d", r.Name, last.Version))
+		ref = helmkube.Secrets.Ref(r.Namespace, fmt.Sprintf("sh.helm.release.v1.%s.v%d", r.Name, last.Version))
 		what = fmt.Sprintf("revision %d is %s", last.Version, status)
 		over = func(live *unstructured.Unstructured) bool { return live == nil || live.GetLabels()["status"] != status }
 	}
@@ -125,10 +133,12 @@ func (r *release) awaitOthers(ctx context.Context, rec record) error {
 	if goesOn {
 		end = start.Add(work)
 	}
-	wait, cancel := context.WithDeadline(ctx, end)
+	wait, cancel := r.whileLatest(ctx, end)
 	defer cancel()
 	err := r.Client.Await(wait, ref, func(live *unstructured.Unstructured) (bool, error) { return over(live), nil })
 	switch {
+	case r.stopped():
+		return claim.ErrOvertaken
 	case ctx.Err() != nil || goesOn && wait.Err() != nil:
 		err = fmt.Errorf("%s, and that work may still be running; it counts as abandoned from %s, so try again then",
 			what, until.UTC().Format(time.RFC3339))
@@ -180,7 +190,7 @@ func (r *release) newClient(ctx context.Context, share float64, options helmkube
 	work, reserve := splitTime(ctx)
 	options.Until = time.Now().Add(time.Duration(share * float64(work)))
 	options.Secrets, options.Resolved, options.Warn = r.hidden, r.resolved, r.warn
-	options.ServerSide, options.Unfinished, options.Restores = r.serverSide(), r.unfinished(), options.Restores || r.props.RestoreAdopted
+	options.ServerSide, options.Unfinished, options.Restores = r.serverSide(), r.unfinished().manifests(), options.Restores || r.props.RestoreAdopted
 	if good := r.lastGood(); good != nil {
 		options.Deployed = good.Manifest
 	}
@@ -188,6 +198,9 @@ func (r *release) newClient(ctx context.Context, share float64, options helmkube
 		thing := resource.Thing{Kind: "object", Name: ref.String()}
 		r.req.Done(time.Now(), resource.Change{Thing: thing, Action: resource.Release, Why: why})
 	}
-	ctx, cancel := context.WithDeadline(ctx, options.Until.Add(reserve/2))
+	ctx, cancel := r.whileLatest(ctx, options.Until.Add(reserve/2))
+	if !r.actor.Deleting() {
+		options.Confirm = func() error { return r.confirm(ctx) }
+	}
 	return r.NewClient(ctx, options), cancel
 }

@@ -7,7 +7,6 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
-	"github.com/cfnkube/cfnkube/internal/redact"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
 )
@@ -53,10 +52,7 @@ func (r *release) continuing(options helmkube.Options, resumes bool) helmkube.Op
 // resume takes the place of loading the chart.
 func (d *deployment) resume(ctx context.Context) (err error) {
 	rel := d.suspended
-	d.hideValues(rel.Config)
-	if d.props.ResolveSecrets {
-		d.resolved = redact.ValuesOf(rel.Config) // which of them are secrets is no longer known
-	}
+	d.useStoredValues(rel)
 	d.chart, d.rehearsed = helmkube.ChartOf(rel), true
 	if rel.Info.Status == common.StatusPendingRollback {
 		d.goBackAsStored(errors.New("the chart or its values could not be read"))

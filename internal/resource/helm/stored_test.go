@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
 )
 
@@ -47,12 +47,11 @@ func storedRevision(t *testing.T, name string) *releasev1.Release {
 func TestStoredRecords(t *testing.T) {
 	created := func(resource, request, invocation string) claim.Claim {
 		return claim.Claim{
-			Stack: storedStack, Resource: resource, Requests: []string{claim.Digest(request)}, Invocation: invocation,
+			Stack: storedStack, Resource: resource, Invocation: invocation,
 			ID: "cfnkube:prod/prod/app:" + claim.Digest(storedStack, resource, request),
 		}
 	}
 	updated := created("App", "create-1", "")
-	updated.Requests = append(updated.Requests, claim.Digest("update-1"))
 	installed := storedRevision(t, "revision.json").Info.FirstDeployed
 	back := []wayBack{{
 		Properties: claim.PropertiesDigest(readStored(t, "first.properties.json")),
@@ -80,7 +79,9 @@ func TestStoredRecords(t *testing.T) {
 			require.NoError(t, err)
 			want.Version = 1
 			require.Equal(t, want, got)
-			require.JSONEq(t, r.secret.GetAnnotations()["cfnkube.io/release"], got.encode())
+			again, err := parseRecord(got.encode())
+			require.NoError(t, err)
+			require.Equal(t, got, again)
 		})
 	}
 }

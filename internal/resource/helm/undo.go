@@ -14,7 +14,7 @@ import (
 	sdk "helm.sh/helm/v4/pkg/kube"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
 )
@@ -39,15 +39,15 @@ func (r *rollout) remember(rec *record) {
 		return
 	}
 	now := claim.Memory{Old: resource.Carry(before{running.Version})}
-	if gain := rec.Gained(r.actor); gain != nil && gain.Empty() && running.Labels[requestLabel] != r.requestDigest() {
-		gain.Memory = now
+	if taking := rec.Taking(r.actor); taking != nil && taking.Empty() && running.Labels[requestLabel] != r.requestDigest() {
+		taking.Memory = now
 	}
 	if r.props.RestoreAdopted && rec.Adopted && rec.Original == nil {
-		// RestoreAdopted may have come one event after the adoption.
+		// RestoreAdopted may have come while the take-over could still be undone.
 		stored, _ := r.record()
-		stored.Localize(r.actor, r.actor.Established())
-		if mine := stored.Claims.Of(r.actor); mine != nil && mine.Gain != nil {
-			now = mine.Gain.Memory
+		stored.Localize(r.actor)
+		if mine := stored.Claims.Of(r.actor); mine != nil && mine.Takeover != nil {
+			now = mine.Takeover.Memory
 		}
 		rec.Original = &now
 	}
@@ -55,7 +55,7 @@ func (r *rollout) remember(rec *record) {
 
 // undoesFailure reports whether a failed revision is followed by one that goes back.
 func (d *deployment) undoesFailure() bool {
-	return d.props.Atomic || d.stamped.Gained(d.actor) != nil && d.deployed() != nil
+	return d.props.Atomic || d.stamped.Taking(d.actor) != nil && d.deployed() != nil
 }
 
 // undo follows a failure, for Atomic or in a release that the event took. It always returns a line for the reason.
@@ -90,9 +90,9 @@ func (d *deployment) undo(ctx context.Context) error {
 
 // undoing is how the release holds its objects while an event's own work is taken back.
 func undoing(actor claim.Actor, rec record, failed bool) helmkube.Holder {
-	actor.Course, actor.Blind = claim.Return, false
+	actor.Returning = true
 	actor.Properties, actor.OldProperties = actor.OldProperties, actor.Properties
-	return helmkube.Holder{Actor: actor, Takes: true, Restores: rec.restores(), Failed: failed}
+	return helmkube.Holder{Actor: actor, Restores: rec.restores(), Failed: failed}
 }
 
 // rollBack is helm rollback. The new revision has the old one's labels, and these.
@@ -103,6 +103,9 @@ func (d *deployment) rollBack(ctx context.Context, revision int, labels map[stri
 	})
 	if err != nil {
 		return err
+	}
+	if to := d.numbered(revision); to != nil {
+		d.useStoredValues(to)
 	}
 	return d.runRollback(ctx, store, revision, options)
 }
@@ -117,13 +120,15 @@ func (r *release) runRollback(ctx context.Context, store *helmkube.Store, revisi
 		rollback.WaitStrategy, rollback.WaitForJobs, rollback.MaxHistory = r.props.waitStrategy(), r.props.WaitForJobs, r.props.MaxHistory
 	}
 	rollback.ServerSideApply, rollback.ForceConflicts = strconv.FormatBool(r.serverSide()), r.serverSide()
-	return client.Outcome(rollback.Run(r.Name))
+	err := client.Outcome(rollback.Run(r.Name))
+	r.tidyUp(ctx, client, err)
+	return err
 }
 
 // owedRevision returns the revision to put back as the actor lets go, or 0. There is none unless the
 // last revision is the resource's own.
-func (r *release) owedRevision(actor claim.Actor, rec record, terms claim.Terms) int {
-	revision := revisionIn(new(rec.Owed(actor, terms)))
+func (r *release) owedRevision(rec record, terms claim.Terms) int {
+	revision := revisionIn(new(rec.Owed(r.actor, terms)))
 	at := slices.IndexFunc(r.history, func(rel *releasev1.Release) bool { return rel.Version == revision })
 	if at < 0 {
 		return 0
@@ -133,7 +138,7 @@ func (r *release) owedRevision(actor claim.Actor, rec record, terms claim.Terms)
 	for len(since) > 0 && !ran(since.last()) && since.last().Labels[requestLabel] == r.history[at].Labels[requestLabel] {
 		since = since[:len(since)-1] // an earlier try at putting it back
 	}
-	if len(since) == 0 || since.last().Labels[propertiesLabel] != rec.Claims.Of(actor).Properties {
+	if len(since) == 0 || since.last().Labels[propertiesLabel] != rec.Claims.Of(r.actor).Properties {
 		return 0
 	}
 	if earlier := r.history[at+len(since)-1]; ran(earlier) && earlier.Labels[requestLabel] == since.last().Labels[requestLabel] {
@@ -143,7 +148,7 @@ func (r *release) owedRevision(actor claim.Actor, rec record, terms claim.Terms)
 }
 
 // putBack rolls the release back for a resource that lets go of it. Only a race can stop that resource's going.
-func (r *release) putBack(ctx context.Context, actor claim.Actor, rest record, revision int) error {
+func (r *release) putBack(ctx context.Context, d removal) error {
 	ctx, cancel := resource.HalfTime(ctx)
 	defer cancel()
 	start, next := time.Now(), r.last().Version+1
@@ -157,15 +162,15 @@ func (r *release) putBack(ctx context.Context, actor claim.Actor, rest record, r
 		}
 		return nil
 	}
-	holder := undoing(actor, rest, actor.ID == "")
-	holder.Actor.Gentle = true
-	switch err := raced(r.runRollback(ctx, store, revision, helmkube.Options{Holder: holder})); {
+	holder := undoing(r.actor, d.rest, r.actor.Aborting)
+	holder.Actor.Gentle, holder.WroteAt = true, d.held.Claims.Of(r.actor).Issued
+	switch err := raced(r.runRollback(ctx, store, d.revision, helmkube.Options{Holder: holder})); {
 	case errors.Is(err, errRaced):
 		return err
 	case err != nil:
 		r.warn("could not put the release back as it was", "error", err.Error())
 	default:
-		r.req.Info(start, "put the release back as it was", "release", r.String(), "to", revision, "revision", next)
+		r.req.Info(start, "put the release back as it was", "release", r.String(), "to", d.revision, "revision", next)
 	}
 	return nil
 }

@@ -59,7 +59,7 @@ func (r *release) runUninstall(ctx context.Context, options helmkube.Options, ho
 
 // removeObjects also takes what the last revision does not list, if that revision failed.
 func (r *release) removeObjects(client *helmkube.Client) error {
-	manifests := r.unfinished()
+	manifests := r.unfinished().manifests()
 	if good := r.lastGood(); good != nil {
 		manifests = append(manifests, good.Manifest)
 	}

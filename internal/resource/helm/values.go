@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
 	"github.com/cfnkube/cfnkube/internal/input/schematypes"
 	"github.com/cfnkube/cfnkube/internal/input/secretref"
 	"github.com/cfnkube/cfnkube/internal/input/yamltext"
+	"github.com/cfnkube/cfnkube/internal/redact"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
 )
 
@@ -79,8 +81,16 @@ func (d *deployment) valuesFor(ctx context.Context) (map[string]any, error) {
 		return values, nil
 	}
 	resolved, err := d.secrets.Resolve(ctx, values)
-	d.hidden, d.resolved = append(d.hidden, resolved...), resolved
+	d.hidden, d.resolved = append(d.hidden, resolved...), append(d.resolved, resolved...)
 	return values, err
+}
+
+// useStoredValues takes all of a revision's values for secrets if some are, since which ones is no longer known.
+func (d *deployment) useStoredValues(rel *releasev1.Release) {
+	d.hideValues(rel.Config)
+	if d.props.ResolveSecrets {
+		d.resolved = append(d.resolved, redact.ValuesOf(rel.Config)...)
+	}
 }
 
 // asFromFile returns a copy whose numbers have the types that text would have given.

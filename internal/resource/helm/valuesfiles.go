@@ -33,13 +33,14 @@ func (p *properties) checkValuesURLs(d *props.Decoder) {
 	}
 }
 
-// valuesFromFiles merges the files in order. A rollback takes the values that ran instead, whatever has become of the files.
+// valuesFromFiles merges the files in order. The rollback of an Update that did not succeed takes the values that ran
+// instead, since a change in the files may be what failed.
 func (d *deployment) valuesFromFiles(ctx context.Context) (merged map[string]any, _ error) {
-	if to := d.returnsTo(); to != nil && d.props.ValuesURLs != nil {
+	if to := d.returnsTo(); to != nil && d.props.ValuesURLs != nil && d.event.AfterFailure && d.actor.HadTarget() {
 		if pretend.In(ctx) != nil {
 			return nil, errStoredValues
 		}
-		d.hideValues(to.Config)
+		d.useStoredValues(to)
 		return asFromFile(to.Config), nil // which has every number as a float
 	}
 	room := int64(yamltext.MaxBytes)

@@ -11,7 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/managed"
 )
 
@@ -61,9 +61,9 @@ func (u update) edited(target *resource.Info) bool {
 func (u update) unreached(target *resource.Info, live *unstructured.Unstructured) bool {
 	held := u.hold(target)
 	record, _ := held.Record(live)
-	letGo := record.ReleaseBy(held.Actor) != nil || record.Gained(held.Actor) != nil || live.GetDeletionTimestamp() != nil
+	letGo := record.NoteBy(held.Actor) != nil || record.Taking(held.Actor) != nil || live.GetDeletionTimestamp() != nil
 	listing := slices.DeleteFunc(slices.Clone(u.failed), func(revision sdk.ResourceList) bool { return !revision.Contains(target) })
-	return !letGo && holding.MarkedBy(live) == held.Actor.Release() && !differs(target, append(listing, u.deployed))
+	return !letGo && u.marked(live) && !differs(target, append(listing, u.deployed))
 }
 
 func differs(target *resource.Info, revisions []sdk.ResourceList) bool {
@@ -90,7 +90,7 @@ func (u update) writeEach(targets sdk.ResourceList) error {
 	if err != nil {
 		return err
 	}
-	if u, err = u.taking(targets); err != nil {
+	if u, targets, err = u.take(targets); err != nil {
 		return err
 	}
 	u.readAhead(refsOf(targets))
@@ -106,7 +106,7 @@ func (u update) writeEach(targets sdk.ResourceList) error {
 	})
 }
 
-// writeIfNeeded writes only what differs, and passes over a refusal where there is nothing to undo.
+// writeIfNeeded writes only what differs, and passes over a refusal where there is nothing to undo, or no way to.
 func (u update) writeIfNeeded(target *resource.Info, live *unstructured.Unstructured) error {
 	listed := target.Mapping.GroupVersionKind
 	if kind, err := u.release.Client.Find(u.ctx, listed); err == nil && kind.GroupVersionKind != listed {
@@ -118,9 +118,15 @@ func (u update) writeIfNeeded(target *resource.Info, live *unstructured.Unstruct
 		return nil
 	}
 	err := u.write(sdk.ResourceList{target})
-	if err != nil && needless && u.ctx.Err() == nil {
+	switch {
+	case err == nil || u.ctx.Err() != nil:
+		return err
+	case needless:
 		u.hold(target).Warn("passed over a refusal, since there is nothing to undo in this object", err.Error())
-		return nil
+	case live != nil && holding.Unfit(err):
+		u.hold(target).Warn("left an object as it is, since the API server does not let it go back", err.Error())
+	default:
+		return err
 	}
-	return err
+	return nil
 }

@@ -23,7 +23,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/rest"
 
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
@@ -99,6 +99,7 @@ func (c *Client) Build(manifest io.Reader, toWrite bool) (sdk.ResourceList, erro
 	}
 	if toWrite && len(list) > 0 && !isHook(list[0].Object) {
 		c.readAhead(refsOf(list)) // Helm is about to look for what is in the way
+		return list, c.refuseBorrowers(list)
 	}
 	return list, err
 }
@@ -131,7 +132,7 @@ func (c *Client) locate(objects []*unstructured.Unstructured, toWrite bool) (lis
 	client := c.release.Client
 	kinds := findKinds(c.ctx, objects, func(ctx context.Context, gvk schema.GroupVersionKind) (kube.Resource, error) {
 		if toWrite {
-			if kind, err := client.Resolve(ctx, gvk); err == nil || !c.Actor.GoesBack() {
+			if kind, err := client.Resolve(ctx, gvk); err == nil || !c.Actor.Returning {
 				return kind, err
 			}
 		}
@@ -139,7 +140,7 @@ func (c *Client) locate(objects []*unstructured.Unstructured, toWrite bool) (lis
 	})
 	for _, obj := range objects {
 		kind, err := kinds(obj)
-		if errors.Is(err, kube.ErrNoKind) && (!toWrite || c.Actor.GoesBack()) {
+		if errors.Is(err, kube.ErrNoKind) && (!toWrite || c.Actor.Returning) {
 			if toWrite {
 				c.Warn(holding.LeftUnserved, "why", err.Error())
 			}

@@ -1,10 +1,12 @@
 package helmkube
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,6 +54,8 @@ type Options struct {
 	Edit func(*unstructured.Unstructured) (changed bool)
 	// Rendered, if set, is called once the chart has rendered, before its objects are looked for.
 	Rendered func() error
+	// Confirm, if set, is called before the release lets go of objects, and may refuse that.
+	Confirm func() error
 	// Ahead are objects to begin reading at once.
 	Ahead []kube.Ref
 	// Uninstall, if set, removes the release's objects in Helm's stead, between the two rounds of hooks.
@@ -76,6 +80,8 @@ type Client struct {
 	deleted      deletion.Queue
 	denialsUntil time.Time
 	parsed       map[[sha256.Size]byte][]*unstructured.Unstructured
+	// targets are the revision's objects, and hooks those of the hooks that have begun.
+	targets, hooks sdk.ResourceList
 
 	// spared are the objects of other holders that stand in for hooks.
 	spared sync.Map
@@ -83,11 +89,13 @@ type Client struct {
 	ahead sync.Map
 	// pinned has the resourceVersion of each object that Helm may patch only as it was seen.
 	pinned sync.Map
-	// restored has [claim.Release.Restored] for each object that the release takes back.
+	// restored has [claim.Note.Restored] for each object that the release takes back.
 	restored sync.Map
 
-	mu    sync.Mutex // guards taken
+	mu    sync.Mutex // guards these
 	taken map[kube.Ref][]fielddiff.Field
+	// written names the objects that the action has changed.
+	written []string
 }
 
 // NewClient returns a client whose every request ends with ctx.
@@ -96,6 +104,7 @@ func (r Release) NewClient(ctx context.Context, options Options) *Client {
 	writer.SetLogger(slog.DiscardHandler)
 	r.Client = r.Client.Batch()
 	c := &Client{Interface: writer, Options: options, ctx: ctx, release: r, taken: map[kube.Ref][]fielddiff.Field{}}
+	c.written = slices.Clone(options.From.Written)
 	c.parsed = map[[sha256.Size]byte][]*unstructured.Unstructured{}
 	c.config = configOver(&transport{release: r, ctx: ctx, windows: r.Windows.Batch(), denialsUntil: &c.denialsUntil})
 	c.config.WarningHandlerWithContext, c.deleted.Client = c, r.Client
@@ -123,19 +132,22 @@ func (c *Client) OutputContainerLogsForPodList(*corev1.PodList, string, func(str
 
 // Create makes a hook's objects, or those of an install.
 func (c *Client) Create(targets sdk.ResourceList, options ...sdk.ClientCreateOption) (*sdk.Result, error) {
-	targets = targets.Filter(func(info *resource.Info) bool {
-		_, stands := c.spared.Load(refOf(info))
-		return !stands
-	})
-	if len(targets) == 0 || c.idle() {
-		return &sdk.Result{}, nil
+	if len(targets) == 0 || isHook(targets[0].Object) {
+		return c.createHook(targets, options)
 	}
-	if isHook(targets[0].Object) {
-		return c.Interface.Create(targets, options...)
+	c.targets = targets
+	if c.idle() {
+		return &sdk.Result{}, nil
 	}
 	c.dropUnfinished(c.unfinished(), targets)
 	c.deleted.Forget()
-	return &sdk.Result{}, c.inWaves(targets, create) // an install never applies on the server's side
+	listed := copyOf(targets)
+	err := c.inWaves(targets, func(target *resource.Info) error { // an install never applies on the server's side
+		defer c.noteChange(target)
+		return create(target)
+	})
+	recordErr := c.recordWrites(targets, listed, func(*resource.Info) bool { return true })
+	return &sdk.Result{}, cmp.Or(err, recordErr)
 }
 
 // PutCRDs writes the objects of a chart's crds folder, and waits until their kinds are served. Unless

@@ -18,12 +18,17 @@ import (
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
+// Secrets is the kind in which revisions and records are stored.
+var Secrets = kube.Resource{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Secret"), Plural: "secrets", Namespaced: true}
+
 // Release is one release's place in a cluster.
 type Release struct {
 	signin.Connection
 	Cluster   string
 	Namespace string
 	Name      string
+	// Writer goes on each revision while it is in progress.
+	Writer Writer
 
 	listed *listing // nil until the history is read
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	sdk "helm.sh/helm/v4/pkg/kube"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
@@ -77,6 +78,14 @@ func (c *Client) Remove(manifests []string, s Span) (refused, stuck error) {
 		return err, nil
 	}
 	return nil, c.deleted.Await(c.ctx, s.Until)
+}
+
+// RemoveAtOnce deletes the objects of a manifest as an uninstall would, without hooks or history.
+func (c *Client) RemoveAtOnce(manifest string) error {
+	c.Uninstall = func() error {
+		return errors.Join(c.Remove([]string{manifest}, Span{Since: time.Now(), End: c.Until, Until: c.Until}))
+	}
+	return c.Uninstall()
 }
 
 const (

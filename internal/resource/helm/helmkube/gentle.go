@@ -15,6 +15,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/resource"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/apicall"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
 	"github.com/cfnkube/cfnkube/pkg/kube"
@@ -32,11 +33,11 @@ func (u update) withoutOvertaken(targets sdk.ResourceList) (sdk.ResourceList, er
 	held := targets.Difference(u.found).Difference(u.doubted)
 	err := u.eachLive(held, func(_ context.Context, info *resource.Info, live *unstructured.Unstructured) error {
 		object := u.hold(info)
-		if record, _ := object.Record(live); record.LastWrittenByAnother(object.Actor) {
-			object.Warn("did not put an object back", "it has been written since by "+record.Others(object.Actor).String())
-			u.mu.Lock()
-			defer u.mu.Unlock()
-			overtaken = append(overtaken, info)
+		record, _ := object.Record(live)
+		since := slices.DeleteFunc(record.Others(object.Actor), func(c claim.Claim) bool { return c.Issued == 0 || c.Issued < u.WroteAt })
+		if len(since) > 0 {
+			object.Warn("did not put an object back", "it has been written since by "+since.String())
+			u.add(&overtaken, info)
 		}
 		return nil
 	})

@@ -2,19 +2,16 @@ package helmkube
 
 import (
 	"context"
-	"fmt"
+	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 
 	sdk "helm.sh/helm/v4/pkg/kube"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/resource"
 
-	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
-	claim "github.com/cfnkube/cfnkube/internal/oldclaim"
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/redact"
 	"github.com/cfnkube/cfnkube/pkg/kube"
@@ -22,7 +19,7 @@ import (
 
 // Holder says how the release holds its objects in one action.
 type Holder struct {
-	// Actor is the event's resource. Its course says whether the action goes back.
+	// Actor is the event's resource. Its Returning says whether the action goes back.
 	Actor claim.Actor
 	// Takes lets the release take objects that exist, and Restores puts adopted ones back when it lets go of them.
 	Takes, Restores bool
@@ -30,6 +27,8 @@ type Holder struct {
 	Restored bool
 	// Failed says that the action undoes an event that failed.
 	Failed bool
+	// WroteAt is the date of the event whose work a gentle action takes back.
+	WroteAt int64
 	// Released is told of each object that the release lets go of, and that stays.
 	Released func(ref kube.Ref, why string)
 	// Resolved are the secrets among the values.
@@ -45,128 +44,119 @@ func (c *Client) hold(info *resource.Info) holding.Object { return c.holdAt(refO
 
 func (c *Client) holdAt(ref kube.Ref) holding.Object {
 	return holding.Object{
-		Client: c.release.Client, Ref: ref, Had: true,
+		Client: c.release.Client, Ref: ref,
 		Actor: holding.Place(c.Actor.ForRelease(c.release.Namespace+"/"+c.release.Name), c.release.Cluster, ref),
 		Warn:  func(message, why string) { c.Warn(message, "why", ref.String()+": "+why) },
 	}
 }
 
-// take claims the objects that are found in the way, before Helm writes them, and those of the doubted ones that the
-// release has let go of. With Restores it also notes what is about to change in those that were adopted earlier.
-// It returns the former release's listings of those that it takes from there, since the fields that it drops must go.
-func (c *Client) take(targets, found, doubted sdk.ResourceList) (inherited sdk.ResourceList, _ error) {
-	if !c.Restores {
-		targets = joined(found, doubted)
+// marked reports whether an object, which may be nil, has the release's annotations.
+func (c *Client) marked(live *unstructured.Unstructured) bool {
+	return holding.MarkedBy(live) == c.release.Namespace+"/"+c.release.Name
+}
+
+// showsSecret reports whether a listing has a resolved value. A Secret needs no claim to say so.
+func (c *Client) showsSecret(listed *resource.Info) bool {
+	if len(c.Resolved) == 0 || refOf(listed).GroupKind() == Secrets.GroupKind() {
+		return false
 	}
-	former, _ := c.Build(strings.NewReader(c.Former.Manifest), false) // without it, those fields only stay
-	err := parallel.All(c.ctx, targets, func(ctx context.Context, info *resource.Info) error {
-		if info.Name == "" {
+	text, _ := json.Marshal(objectOf(listed).Object)
+	return c.Resolved.In(string(text))
+}
+
+// stamping returns the actor whose claim says whether the object has secrets. A return may bring back some that it does not know.
+func (c *Client) stamping(listed *resource.Info, record claim.Record) claim.Actor {
+	actor := c.hold(listed).Actor
+	mine := record.Claims.Of(actor)
+	actor.Secrets = c.showsSecret(listed) || actor.Returning && mine != nil && mine.Secrets
+	return actor
+}
+
+// recordWrites brings the claims up to date on the objects that have changed, and claims those that have secrets. listed are
+// the same objects as the chart has them. edited says which listings are new, since one may be as another holder has written it.
+func (c *Client) recordWrites(written, listed sdk.ResourceList, edited func(*resource.Info) bool) error {
+	return parallel.All(c.ctx, written, func(ctx context.Context, info *resource.Info) error {
+		listing, held := listed[slices.Index(written, info)], c.hold(info)
+		secret := c.showsSecret(listing)
+		if !isServersCopy(info) || holding.Stored(objectOf(info)) == "" && !secret {
 			return nil
 		}
-		held := c.hold(info)
-		c.ahead.Delete(held.Ref)
-		live, err := held.Client.Get(ctx, held.Ref)
-		if err != nil {
-			return err
-		}
-		before := info
-		if holding.MarkedBy(live) == c.Former.Name && former.Contains(info) {
-			before = former.Get(info)
-			c.mu.Lock()
-			inherited = append(inherited, before)
-			c.mu.Unlock()
-		}
-		claims := false
-		live, err = held.Edit(ctx, live, func(record *claim.Record, live *unstructured.Unstructured) error {
-			marked := holding.MarkedBy(live) == held.Actor.Release()
-			inTheWay := found.Contains(info) && (!marked || len(record.Claims)+len(record.Copied) > 0) || doubted.Contains(info) && !marked
-			if claims = record.Claims.Of(held.Actor) != nil || inTheWay; !claims {
-				return nil // Helm's annotations say all that there is to say
+		live, err := held.Edit(ctx, objectOf(info), func(record *claim.Record, _ *unstructured.Unstructured) error {
+			if c.changed(info) || edited(listing) || secret && !record.HoldsSecrets() {
+				return c.recordWrite(record, listing)
 			}
-			if note := record.ReleaseBy(held.Actor); note != nil {
-				c.restored.Store(held.Ref, note.Restored)
-			}
-			bid := claim.Bid{Exists: true, Unlisted: found.Contains(info), MayAdopt: c.Takes || marked}
-			if _, _, err := record.Take(held.Actor, bid); err != nil {
-				return fmt.Errorf("%s %w; set TakeOwnership to true to take it", held.Ref, err)
-			}
-			return c.remember(ctx, held, record, live, before, info)
+			return nil
 		})
-		if c.Actor.GoesBack() && holding.Refused(err) && !found.Contains(info) {
-			return nil // the claim was only to be renewed, and the write says whether the refusal matters
-		}
-		if err == nil && claims && live != nil && holding.Stored(live) == "" {
-			return fmt.Errorf("%s: taking: something, such as a mutating webhook, removes its annotation %s, without which the "+
-				"release would delete it as its own; let that annotation pass", held.Ref, claim.ManifestAnnotation)
+		if live != nil {
+			info.Object = live
 		}
 		return err
 	})
-	return inherited, err
 }
 
-// remember asks a dry run what Helm's write from one listing to another will change, since Helm's own patch cannot carry the record.
-func (c *Client) remember(
-	ctx context.Context, held holding.Object, record *claim.Record, live *unstructured.Unstructured, before, target *resource.Info,
-) error {
-	if err := held.CheckRestore(*record); err != nil && c.Restores {
-		return err
+func (c *Client) recordWrite(record *claim.Record, listing *resource.Info) error {
+	held, actor := c.hold(listing), c.stamping(listing, *record)
+	switch {
+	case record.Claims.Of(actor) != nil || record.NoteBy(actor) != nil:
+		if _, _, err := record.Take(actor, claim.Bid{Exists: true, MayAdopt: true}); err != nil {
+			return err
+		}
+	case actor.Secrets:
+		record.Adopted = record.Adopted && record.CopiedFrom(actor) // it needed no claim so far, so it made the object
+		record.Stamp(actor)
 	}
-	if !held.Remembers(*record, c.Restores) {
-		return nil
-	}
-	after, err := held.Client.Apply(ctx, held.Ref, objectOf(target), live, kube.ApplyOptions{DryRun: true, DropUnknown: true})
-	if apierrors.IsConflict(err) {
-		return err
-	} else if err != nil {
-		held.Warn("cannot put the object back as it was", err.Error())
-		return nil
-	}
-	// An apply would also remove what a manifest has listed, which Helm leaves.
-	removed := missingFrom(after, fielddiff.Changes(live.Object, after.Object))
-	dropped := missingFrom(objectOf(target), fielddiff.Changes(objectOf(target).Object, objectOf(before).Object))
-	after.Object = fielddiff.PutBack(fielddiff.PutBack(after.Object, removed), dropped)
-	taken := held.Remember(record, holding.Write{Before: live, After: after, Separate: true, Restore: c.Restores, Secrets: c.Resolved})
-	held.WarnIfUnsaved(*record)
-	if record.Gained(held.Actor) != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.taken[held.Ref] = taken
+	record.Overwritten(actor)
+	if !actor.Gentle { // which has spared what the others set
+		held.Listed(record, objectOf(listing))
 	}
 	return nil
 }
 
-// missingFrom keeps the fields that an object does not have.
-func missingFrom(obj *unstructured.Unstructured, fields []fielddiff.Field) []fielddiff.Field {
-	return slices.DeleteFunc(fields, func(f fielddiff.Field) bool { return fielddiff.ValueAt(obj.Object, f.Path) != nil })
-}
+// isServersCopy reports whether Helm has written the object, or found it as it should be.
+func isServersCopy(info *resource.Info) bool { return objectOf(info).GetUID() != "" }
 
-// renew records the write on those of the objects that have claims. Only one that Helm has written, or found as it should
-// be, has the server's copy and with it the record.
-func (c *Client) renew(written, listed sdk.ResourceList) error {
-	return parallel.All(c.ctx, written, func(ctx context.Context, info *resource.Info) error {
-		held := c.hold(info)
-		if holding.Stored(objectOf(info)) == "" {
+// Settle follows an action that has succeeded. It makes its take-overs final, and so drops the old values that nothing can use.
+func (c *Client) Settle(ctx context.Context) {
+	c.eachTarget(ctx, "could not settle a claim", func(ctx context.Context, held holding.Object, live *unstructured.Unstructured) error {
+		_, err := held.Edit(ctx, live, func(record *claim.Record, _ *unstructured.Unstructured) error {
+			record.Settle(held.Actor)
 			return nil
-		}
-		_, err := held.Edit(ctx, objectOf(info), func(record *claim.Record, _ *unstructured.Unstructured) (err error) {
-			if record.Trace(held.Actor) != nil {
-				_, _, err = record.Take(held.Actor, claim.Bid{Exists: true, MayAdopt: true})
-			}
-			if record.Overwritten(held.Actor); !c.Actor.Gentle { // which has spared what the others set
-				held.Listed(record, objectOf(listed.Get(info)))
-			}
-			return err
 		})
 		return err
 	})
 }
 
-// UndoTaking puts back what a failed action changed in the objects that it took.
+// UndoTaking follows an action that has failed. It puts back what that changed in the objects that it took.
 func (c *Client) UndoTaking(ctx context.Context) {
+	const warning = "could not put an object back as it was"
+	undo := func(ctx context.Context, held holding.Object, _ *unstructured.Unstructured) error {
+		_, _, err := held.Undo(ctx, c.taken[held.Ref])
+		return err
+	}
+	if c.From.Wait > 0 { // an earlier invocation took them
+		c.eachTarget(ctx, warning, undo)
+		return
+	}
 	_ = parallel.All(ctx, slices.Collect(maps.Keys(c.taken)), func(ctx context.Context, ref kube.Ref) error {
-		held := c.holdAt(ref)
-		if _, _, err := held.Undo(ctx, c.taken[ref]); err != nil {
-			held.Warn("could not put an object back as it was", err.Error())
+		if err := undo(ctx, c.holdAt(ref), nil); err != nil {
+			c.holdAt(ref).Warn(warning, err.Error())
+		}
+		return nil
+	})
+}
+
+// eachTarget calls act for those of the revision's objects that have a record, and only warns of an error.
+func (c *Client) eachTarget(ctx context.Context, warning string, act func(context.Context, holding.Object, *unstructured.Unstructured) error) {
+	_ = parallel.All(ctx, c.targets, func(ctx context.Context, info *resource.Info) (err error) {
+		held, live := c.hold(info), objectOf(info)
+		if !isServersCopy(info) && info.Name != "" {
+			live, err = held.Client.Get(ctx, held.Ref)
+		}
+		if err == nil && holding.Stored(live) != "" {
+			err = act(ctx, held, live)
+		}
+		if err != nil {
+			held.Warn(warning, err.Error())
 		}
 		return nil
 	})
@@ -174,6 +164,11 @@ func (c *Client) UndoTaking(ctx context.Context) {
 
 // letGo deletes the objects of which the release is the last holder, and gives up its hold on the others.
 func (c *Client) letGo(list sdk.ResourceList, failed bool) error {
+	if len(list) > 0 && c.Confirm != nil {
+		if err := c.Confirm(); err != nil {
+			return err
+		}
+	}
 	return c.eachLive(list, func(ctx context.Context, info *resource.Info, live *unstructured.Unstructured) error {
 		held := c.hold(info)
 		record, err := held.Record(live)
@@ -181,18 +176,25 @@ func (c *Client) letGo(list sdk.ResourceList, failed bool) error {
 			held.Warn("left an object", err.Error())
 			return nil
 		}
+		mine := record.Claims.Of(held.Actor)
+		if mine == nil && isChild(live) {
+			return nil // a revision has listed it, and never came to take it
+		}
 		terms := claim.Terms{
 			Keep:    holding.KeptByHelm(live) || c.Uninstall != nil && holding.KeptByHelm(objectOf(info)),
 			Restore: c.Restores || c.Restored, Failed: failed,
 		}
 		switch {
 		case c.Uninstall != nil:
-		case c.Actor.Established() || c.Actor.GoesBack():
+		case c.Actor.HadTarget() || c.Actor.Returning:
 			terms.Properties = c.Actor.OldProperties
 		default:
 			terms.Tentative = true
 		}
-		if terms.Keep && record.Claims.Of(held.Actor) == nil {
+		if terms.Keep && mine != nil && mine.Secrets && len(record.Claims) == 1 && !record.Adopted {
+			return nil // as below, and its claim goes on saying that it has secrets
+		}
+		if terms.Keep && mine == nil {
 			// It keeps Helm's annotations, by which the release can list it again.
 			_, err = held.Edit(ctx, live, func(record *claim.Record, _ *unstructured.Unstructured) error {
 				if len(record.Claims) > 0 {

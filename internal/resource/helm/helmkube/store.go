@@ -28,6 +28,8 @@ const (
 	// since Helm copies labels from one revision to the next.
 	deadlineLabel  = "cfnkube.io/deadline"
 	deadlineFormat = "%d_%d"
+	// writerLabel is beside it, and says which event that function has.
+	writerLabel = "cfnkube.io/writer"
 	// longestWork is Lambda's limit.
 	longestWork = 30 * time.Minute
 	// longestHelmRun is for a revision without a deadline. It is the limit of CDK's handler, and three times Helm's default.
@@ -41,12 +43,10 @@ type Store struct {
 	Creating func(*releasev1.Release) error
 	// Created, if set, is called once it is stored.
 	Created func(*releasev1.Release)
-	// Meanwhile, if set, runs after that, while Helm goes on. Close waits for it.
-	Meanwhile func()
 	// Frozen, once set, refuses every write that Helm makes.
 	Frozen error
-	// Spared is a revision that no limit on the history removes.
-	Spared int
+	// Spared are revisions that no limit on the history removes.
+	Spared []int
 	// Resumed, if set, is the revision of a suspended action. Helm does not see it, and gets it in place of the one that it makes.
 	Resumed *releasev1.Release
 
@@ -57,7 +57,7 @@ type Store struct {
 	deadline time.Time
 	open     *releasev1.Release // the revision that this store has left in progress
 	purged   []string           // the revisions that are to be deleted before the last one
-	running  *parallel.Future[struct{}]
+	writer   Writer
 }
 
 // NewStore returns a store that writes nothing after ctx's deadline, and says so on what it leaves in progress.
@@ -68,7 +68,7 @@ func (r Release) NewStore(ctx context.Context, maxHistory int) (*Store, error) {
 	}
 	secrets := driver.NewSecrets(client.Secrets(r.Namespace))
 	secrets.SetLogger(slog.DiscardHandler)
-	s := &Store{Driver: secrets, ctx: ctx, secrets: client.Secrets(r.Namespace), listed: r.listed, deadline: Deadline(ctx)}
+	s := &Store{Driver: secrets, ctx: ctx, secrets: client.Secrets(r.Namespace), listed: r.listed, deadline: Deadline(ctx), writer: r.Writer}
 	s.storage = storage.Init(s)
 	s.storage.MaxHistory = maxHistory
 	return s, nil
@@ -94,15 +94,31 @@ func AbandonedAt(rel *releasev1.Release) time.Time {
 	if rel.Info.Status == common.StatusUninstalling {
 		began = rel.Info.Deleted
 	}
-	var revision int
-	var seconds int64
-	if _, err := fmt.Sscanf(rel.Labels[deadlineLabel], deadlineFormat, &revision, &seconds); err != nil || revision != rel.Version {
+	deadline, ok := deadlineOf(rel)
+	if !ok {
 		return began.Add(longestHelmRun)
 	}
-	return time.Unix(min(seconds, began.Add(longestWork).Unix()), 0)
+	return time.Unix(min(deadline, began.Add(longestWork).Unix()), 0)
 }
 
-// write stores a revision with the deadline on it for as long as it is in progress.
+func deadlineOf(rel *releasev1.Release) (seconds int64, ok bool) {
+	var revision int
+	_, err := fmt.Sscanf(rel.Labels[deadlineLabel], deadlineFormat, &revision, &seconds)
+	return seconds, err == nil && revision == rel.Version
+}
+
+// Writer has digests of a resource and of one of its events.
+type Writer struct{ Resource, Event string }
+
+// WriterOf says whose work a revision in progress is. byFunction is false if another program has made it.
+func WriterOf(rel *releasev1.Release) (w Writer, byFunction bool) {
+	if _, byFunction = deadlineOf(rel); byFunction {
+		w.Resource, w.Event, _ = strings.Cut(rel.Labels[writerLabel], "_")
+	}
+	return w, byFunction
+}
+
+// write stores a revision with the deadline and the writer on it for as long as it is in progress.
 func (s *Store) write(key string, one release.Releaser, store func(string, release.Releaser) error) error {
 	rel, ok := one.(*releasev1.Release)
 	if !ok || s.Frozen != nil {
@@ -110,7 +126,10 @@ func (s *Store) write(key string, one release.Releaser, store func(string, relea
 	}
 	labels := map[string]string{}
 	maps.Copy(labels, rel.Labels)
-	if delete(labels, deadlineLabel); InProgress(rel) {
+	delete(labels, deadlineLabel)
+	delete(labels, writerLabel)
+	if InProgress(rel) {
+		labels[writerLabel] = s.writer.Resource + "_" + s.writer.Event
 		labels[deadlineLabel] = fmt.Sprintf(deadlineFormat, rel.Version, s.deadline.Unix())
 	}
 	rel.Labels = labels
@@ -152,12 +171,6 @@ func (s *Store) created(rel *releasev1.Release) {
 	if s.Created != nil {
 		s.Created(rel)
 	}
-	if s.Meanwhile != nil {
-		s.running = parallel.Start(s.ctx, func(context.Context) (struct{}, error) {
-			s.Meanwhile()
-			return struct{}{}, nil
-		})
-	}
 }
 
 // Query implements Helm's driver. An install may have superseded an earlier life's revision, which would now stand in its way.
@@ -180,8 +193,13 @@ func (s *Store) Query(labels map[string]string) ([]release.Releaser, error) {
 	return all, nil
 }
 
-// Update implements Helm's driver.
+// Update implements Helm's driver. After a failure Helm stores the deployed revision again as it had read it,
+// though a later event may have superseded that since.
 func (s *Store) Update(key string, one release.Releaser) error {
+	rel, _ := one.(*releasev1.Release)
+	if rel != nil && s.open != nil && rel.Version != s.open.Version && rel.Info.Status == common.StatusDeployed {
+		return nil
+	}
 	return s.write(key, one, s.Driver.Update)
 }
 
@@ -192,7 +210,7 @@ func (s *Store) Delete(key string) (release.Releaser, error) {
 	switch {
 	case s.Frozen != nil:
 		return nil, s.Frozen
-	case is(s.Spared):
+	case slices.ContainsFunc(s.Spared, is):
 		return nil, nil
 	case s.open != nil && s.open.Info.Status == common.StatusUninstalled && !is(s.open.Version):
 		s.purged = append(s.purged, key)
@@ -218,9 +236,6 @@ func (s *Store) Save(rel *releasev1.Release) error { return s.storage.Update(rel
 // Close ends an action. Helm has several ways out that leave a revision pending, and ignores a
 // failure to store an install's success.
 func (s *Store) Close(outcome error) error {
-	if s.running != nil {
-		_, _ = s.running.Wait()
-	}
 	rel := s.open
 	if s.open, s.Frozen = nil, nil; rel == nil || outcome == nil && rel.Info.Status == common.StatusUninstalled {
 		return outcome

@@ -17,6 +17,8 @@ type Position struct {
 	// Wait counts from 1.
 	Wait  int
 	Since time.Time
+	// Written stands for the objects that the action has changed before it.
+	Written []string
 }
 
 // Suspended is the error of an action that a further invocation can go on with.
@@ -60,7 +62,7 @@ func (c *Client) Patiently(timeout time.Duration, wait func(Span) error) error {
 	case err == nil || time.Now().Before(c.Until):
 		return err
 	case s.End.After(c.Until) && c.store.open != nil:
-		c.suspended = &Suspended{Position{c.waits, s.Since}, c.store.open.Version, err}
+		c.suspended = &Suspended{Position{c.waits, s.Since, c.written}, c.store.open.Version, err}
 		c.store.open, c.store.Frozen = nil, c.suspended // Helm would mark the revision as failed
 		return err
 	case timeout == 0:

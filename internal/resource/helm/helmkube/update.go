@@ -10,6 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/resource"
 
+	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 )
 
@@ -28,6 +30,7 @@ type update struct {
 // Update brings the objects from one revision to another. Helm only writes them. It would delete those
 // that are dropped without asking who else holds them.
 func (c *Client) Update(originals, targets sdk.ResourceList, options ...sdk.ClientUpdateOption) (*sdk.Result, error) {
+	c.targets = targets
 	if c.idle() {
 		return &sdk.Result{}, nil
 	}
@@ -41,14 +44,14 @@ func (c *Client) Update(originals, targets sdk.ResourceList, options ...sdk.Clie
 	u := update{Client: c, options: options, originals: originals, deployed: deployed, failed: slices.Clip(c.unfinished())}
 	wanted := targets.Filter(isServed)
 	u.found, u.doubted = wanted.Difference(deployed), u.droppedByFailures(wanted)
-	if !c.Takes {
-		u.found, u.doubted = u.found.Intersect(originals), nil // where Helm puts what is in the way and marked as the release's
+	if !c.Takes && !c.Actor.Returning {
+		u.found = u.found.Intersect(originals) // where Helm puts what is in the way and marked as the release's
 	}
 	defer c.deleted.Forget() // or the next hook would wait for them
-	if c.Actor.GoesBack() {
+	if c.Actor.Returning {
 		return &sdk.Result{}, u.goBack(wanted, targets)
 	}
-	if u, err = u.taking(wanted); err != nil {
+	if u, wanted, err = u.take(wanted); err != nil {
 		return &sdk.Result{}, err
 	}
 	c.dropUnfinished(u.failed, targets)
@@ -56,13 +59,6 @@ func (c *Client) Update(originals, targets sdk.ResourceList, options ...sdk.Clie
 		return &sdk.Result{}, err
 	}
 	return &sdk.Result{}, c.letGo(originals.Difference(targets), false)
-}
-
-// taking claims some of the wanted objects, and returns the update that writes them.
-func (u update) taking(targets sdk.ResourceList) (update, error) {
-	inherited, err := u.take(targets, u.found.Intersect(targets), u.doubted.Intersect(targets))
-	u.originals = joined(inherited, u.originals)
-	return u, err
 }
 
 // droppedByFailures returns the objects that the deployed revision has, and a failed one since has not.
@@ -113,21 +109,41 @@ func (u update) write(targets sdk.ResourceList) error {
 	if len(targets) == 0 {
 		return nil
 	}
-	// This removes the fields that only failed revisions had. A failure is left for the real update to meet.
-	for _, failed := range u.failed {
-		if shared := targets.Intersect(failed); len(shared) > 0 {
-			if err := u.put(failed.Intersect(shared), copyOf(shared), u.options...); err != nil {
-				u.Warn(couldNotUndo, "error", err.Error())
-			}
-		}
+	if err := u.undoFailed(targets); err != nil {
+		return err
 	}
 	// For a new one, Helm would take the live object as the original, and strip all that others have added to it.
 	originals := append(u.originals.Intersect(targets), copyOf(targets.Difference(u.originals))...)
 	listed := copyOf(targets)
 	err := u.merge(originals, targets, u.options...)
 	err = cmp.Or(u.explainNotFound(targets, err), err)
-	renewErr := u.renew(targets, listed) // after a failure too, since some objects may have been written
-	return cmp.Or(err, renewErr)
+	recordErr := u.recordWrites(targets, listed, u.edited) // after a failure too, since some objects may have been written
+	return cmp.Or(err, recordErr)
+}
+
+// undoFailed removes the fields that only failed revisions had. A failure is left for the real update to meet,
+// unless that could take an object halfway back.
+func (u update) undoFailed(targets sdk.ResourceList) error {
+	for _, failed := range u.failed {
+		shared := targets.Intersect(failed)
+		if len(shared) == 0 {
+			continue
+		}
+		err := u.put(failed.Intersect(shared), copyOf(shared), u.options...)
+		if u.Actor.Returning && holding.Unfit(err) && u.isLive(failed.Get(shared[0])) { // a return writes one at a time
+			return err
+		}
+		if err != nil {
+			u.Warn(couldNotUndo, "error", err.Error())
+		}
+	}
+	return nil
+}
+
+// isLive reports whether an object is as a listing has it.
+func (u update) isLive(listed *resource.Info) bool {
+	live, _ := u.live(u.ctx, refOf(listed))
+	return live != nil && fielddiff.Covers(live.Object, objectOf(listed).Object)
 }
 
 // explainNotFound names an apiVersion that has gone since a warm function last looked, or returns nil.

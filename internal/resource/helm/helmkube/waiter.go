@@ -30,6 +30,9 @@ func (w waiter) WaitWithJobs(list sdk.ResourceList, timeout time.Duration) error
 	if w.hooksOnly {
 		return nil
 	}
+	if w.client.Actor.Returning { // a rollback cannot mend what it has not written
+		list = list.Filter(w.client.changed)
+	}
 	return w.await(list, timeout, func(live *unstructured.Unstructured) readiness.Verdict {
 		if live != nil && live.GetKind() == "Deployment" {
 			if paused, _, _ := unstructured.NestedBool(live.Object, "spec", "paused"); paused {

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	sdk "helm.sh/helm/v4/pkg/kube"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/resource"
 
-	holding "github.com/cfnkube/cfnkube/internal/cluster/oldholding"
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 )
 
@@ -51,6 +52,11 @@ func (c *Client) putOne(original, target *resource.Info, options []sdk.ClientUpd
 		return len(result.Updated) > 0, err
 	}
 	live, known := c.recall(refOf(target))
+	defer func() {
+		if err == nil && (live == nil || live.GetResourceVersion() != objectOf(target).GetResourceVersion()) {
+			c.noteChange(target)
+		}
+	}()
 	if known && live == nil && !c.ServerSide {
 		if err = create(target); err == nil {
 			return false, nil
@@ -65,7 +71,24 @@ func (c *Client) putOne(original, target *resource.Info, options []sdk.ClientUpd
 
 // marks reports whether the live object has the release's annotations.
 func (c *Client) marks(target *resource.Info) bool {
-	held := c.hold(target)
-	live, _ := held.Client.Get(c.ctx, held.Ref)
-	return holding.MarkedBy(live) == held.Actor.Release()
+	live, _ := c.release.Client.Get(c.ctx, refOf(target))
+	return c.marked(live)
+}
+
+func (c *Client) noteChange(info *resource.Info) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.written = append(c.written, keyOf(info))
+}
+
+// changed reports whether the action has made or changed an object.
+func (c *Client) changed(info *resource.Info) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Contains(c.written, keyOf(info))
+}
+
+// keyOf is short, since a suspended action hands it on.
+func keyOf(info *resource.Info) string {
+	return claim.Digest(refOf(info).GroupKind().String(), info.Namespace, info.Name)
 }

@@ -1,0 +1,69 @@
+package helm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/signin"
+	"github.com/cfnkube/cfnkube/internal/resource"
+	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
+)
+
+// This file has what an Update to another release does beside installing that.
+
+// readFormer reads the release that a move leaves in the same cluster, whose objects the new one may take.
+func (r *rollout) readFormer(ctx context.Context) {
+	if r.actor.Target != claim.Moved || r.old.target() == "" || r.old.Cluster != r.props.Cluster {
+		return
+	}
+	ctx, cancel := resource.Glance(ctx, true)
+	defer cancel()
+	old, err := r.open(r.req, r.old, r.actor.Leaving())
+	if err == nil && old.read(ctx) == nil && old.deployed() != nil {
+		r.former = helmkube.Former{Name: old.String(), Manifest: old.deployed().Manifest}
+	}
+}
+
+// leavesCDKsRelease reports whether the event moves a resource whose id names no target.
+func (r *rollout) leavesCDKsRelease() bool {
+	return r.actor.Target == claim.Moved && r.actor.Leaving().MadeByCDK() && r.old.target() != ""
+}
+
+// claimFormer puts such a resource on record at the release that it leaves, even if that has been uninstalled.
+// Its namespace, if that has gone too, is made again only for a move that has failed.
+func (r *rollout) claimFormer(ctx context.Context, failed bool) error {
+	old, err := r.open(r.req, r.old, r.actor.Leaving())
+	if err == nil && failed {
+		err = old.CreateNamespace(ctx)
+	}
+	if err == nil {
+		err = untilSettled(ctx, func(bool) error {
+			rec, err := old.readRecord(ctx)
+			if err != nil {
+				return err
+			}
+			rec.Localize(old.actor)
+			rec.ClaimForCDK(old.actor)
+			if running := old.deployed(); running != nil && rec.wayBackFor(r.old.digest) == nil {
+				rec.noteWayBack(r.old.digest, r.props.digest, running)
+			}
+			return old.save(ctx, rec)
+		})
+	}
+	r.lostNamespace = apierrors.IsNotFound(err)
+	if err != nil && !r.lostNamespace && !errors.Is(err, signin.ErrClusterGone) {
+		return fmt.Errorf("recording the physical id on %s before leaving it: %w", r.old.target(), err)
+	}
+	return nil
+}
+
+// clearMove removes what a move that never succeeded has made at the target that p names. An empty id stands for any.
+func (r *rollout) clearMove(ctx context.Context, p properties, id string) {
+	r.req.ClearAbandoned(ctx, p.target(), func(ctx context.Context) resource.Plan {
+		return r.planDelete(ctx, r.req, claim.Aborter(r.req.Event, id), p)
+	})
+}
