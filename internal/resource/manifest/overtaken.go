@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/parallel"
@@ -60,10 +59,10 @@ func (r *rollout) checkNotOvertaken(ctx context.Context) error {
 	return nil
 }
 
-// checkNotDeleted ends a Create without a ledger. One that was quick has had no time to be cancelled.
+// checkNotDeleted ends a Create without a ledger. If its Delete has come between two writes, the first object is gone.
 func (r *rollout) checkNotDeleted(ctx context.Context) error {
 	written := r.watched.all()
-	if !r.actor.IssuedID() || len(written) < 2 || time.Since(r.start) < time.Second {
+	if !r.actor.IssuedID() || len(written) < 2 {
 		return nil
 	}
 	if err := r.checkObjects(ctx, r.Client, written[:1]); errors.Is(err, claim.ErrOvertaken) {

@@ -170,10 +170,10 @@ func (st *store) remove(ctx context.Context, actor claim.Actor) error {
 	return err
 }
 
-// warnIfRefused names the remedy, which is part of the refusal.
 func (st *store) warnIfRefused(start time.Time) {
 	if st.refusal != nil {
 		const message = "going on without a ledger, so a cancelled or unfinished deployment may leave objects behind"
-		st.site.req.Warn(start, message, "error", st.refusal.Error())
+		remedy := "let the role get, create, patch and delete " + st.ref.String() + "; cfnkube rbac prints that rule"
+		st.site.req.Warn(start, message, "error", st.refusal.Error(), "remedy", remedy)
 	}
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
 
-// testdata/v1 holds what the first release wrote. Every later release must read it, so the files never change.
+// testdata/v1 holds what dc7f8e4 wrote, and testdata/bda5b86 what that release wrote.
+// Every later release must read both, so the files never change.
 func readStored(t *testing.T, name string) []byte {
 	data, err := os.ReadFile("testdata/v1/" + name)
 	require.NoError(t, err)
@@ -59,6 +60,34 @@ func TestStoredInventories(t *testing.T) {
 			require.ElementsMatch(t, want.Objects, got.Objects)
 			require.Equal(t, applied, got.Applied)
 			require.Equal(t, want.Unfinished, got.Unfinished)
+		})
+	}
+}
+
+func TestInventoriesWithAClaimInPlaceOfALedger(t *testing.T) {
+	const cdkID = "0b7c3f0e-5d0a-4a53-9c1e-7f2d6b8a9e41"
+	for name, c := range map[string]struct {
+		cluster, id, properties string
+		want                    inventory
+	}{
+		"inventory": {"w34", "cfnkube:w34:39b7d3f7fdc5", "17165d0b6df3", inventory{
+			Objects:    []listing{{"v1", "ConfigMap", "w34", "a"}, {"v1", "ConfigMap", "w34", "b"}},
+			Found:      []listing{{"apps/v1", "Deployment", "w34", "web"}},
+			Applied:    []source{{"17165d0b6df3", "fb93e2ac02ef95eebceb060db5610f8b1869d1e8108c95b395303470edf6adfd"}},
+			Unfinished: true,
+		}},
+		"inventory-empty": {"w119", "cfnkube:w119:29c9cfb8e03a", "b665af0dcbb4", inventory{Objects: []listing{}, Unfinished: true}},
+		// These are of manifests without a URL, and so list nothing.
+		"journal":              {"w69", "cfnkube:w69:f532e07c0e4f", "fb06ca7ba63f", inventory{}},
+		"journal-of-cdk":       {"w26", cdkID, "fa4565188f96", inventory{}},
+		"journal-of-a-refusal": {"w61", "cfnkube:w61:c4fc025826e1", "71a9e370c9e4", inventory{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := openInventory(t, "bda5b86/"+name, c.cluster)
+			require.Equal(t, []string{c.id, c.properties}, []string{got.id(), got.claim.Properties})
+			got.Version, got.claim = 0, nil
+			require.Equal(t, c.want, got)
+			require.Zero(t, openInventory(t, "bda5b86/"+name, "restored"), "it counts in no other cluster")
 		})
 	}
 }

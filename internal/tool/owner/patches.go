@@ -16,7 +16,7 @@ type patchRecord struct {
 	Version int `json:"v"`
 	Patches []struct {
 		claim.Record
-		Fields, Sets []fielddiff.Field
+		Fields, Sets, Unsaved []fielddiff.Field
 	}
 }
 
@@ -31,7 +31,7 @@ func (q *inquiry) patches() error {
 	}
 	for _, patch := range stored.Patches {
 		var fields []string
-		for _, f := range slices.Concat(patch.Fields, patch.Sets) {
+		for _, f := range slices.Concat(patch.Fields, patch.Sets, patch.Unsaved) {
 			if !f.Made {
 				fields = append(fields, strings.TrimPrefix(strings.Join(f.Path, ""), "."))
 			}
