@@ -36,7 +36,7 @@ var layers = [][]string{
 	{anyType},
 	{resource},
 	{resource + "/props"},
-	{"internal/oldclaim", "internal/ledger", "internal/claim", "internal/pretend", "internal/cluster", "internal/aws", "internal/input"},
+	{"internal/ledger", "internal/claim", "internal/pretend", "internal/cluster", "internal/aws", "internal/input"},
 	{"pkg"},
 	{"internal/managed", "internal/preview"},
 	{"internal/retry", "internal/redact", "internal/parallel", "internal/suggest", "internal/rawjson", "internal/apistatus", root},
