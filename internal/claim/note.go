@@ -26,6 +26,14 @@ type Note struct {
 	Returned bool `json:"returned,omitempty"`
 }
 
+// undoneBy reports whether the actor's event takes back the letting go.
+func (n Note) undoneBy(a Actor) bool {
+	if a.Returning {
+		return n.Properties != "" || n.Tentative
+	}
+	return n.Properties != "" && n.Properties == a.Properties
+}
+
 // NoteBy returns the note that the actor left when it let go, or nil.
 func (r Record) NoteBy(a Actor) *Note {
 	if i := slices.IndexFunc(r.Notes, func(note Note) bool { return note.By == a.Key() }); i >= 0 {

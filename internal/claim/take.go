@@ -115,7 +115,7 @@ func (r *Record) admit(a Actor, bid Bid) (_ Hold, why string, _ error) {
 		return Made, "it does not exist", nil
 	case r.Claims.Of(a) != nil:
 		return Held, "this resource has claimed it", nil
-	case note != nil && note.Properties != "" && (a.Returning || note.Properties == a.Properties):
+	case note != nil && note.undoneBy(a):
 		if unclaimed || !note.Adopted {
 			r.Adopted = note.Adopted
 		}
