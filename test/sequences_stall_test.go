@@ -7,10 +7,12 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
 )
 
 // stalled is the value that a test keeps from being written.
@@ -42,6 +44,27 @@ func (w *world) stallWrites(code int) *stall {
 	return w.stallRequests(code, func(r *http.Request, body string) bool {
 		return strings.Contains(r.URL.Path, "/configmaps") && strings.Contains(body, stalled) && !r.URL.Query().Has("dryRun")
 	})
+}
+
+// stallAddon keeps the operation that sets the value stalled in progress. EKS cannot cancel one, so it ends once the rollback has begun.
+func (w *world) stallAddon() *stall {
+	reached, rollingBack := make(chan struct{}), make(chan struct{})
+	w.beforeRollback(func() { close(rollingBack) })
+	w.onAddon(func(r localaws.AddonRequest) localaws.Outcome {
+		if !strings.Contains(r.Configuration, stalled) {
+			return localaws.Outcome{}
+		}
+		close(reached)
+		return localaws.Outcome{Until: rollingBack, Takes: 4 * time.Second}
+	})
+	return &stall{func() { <-reached }, func() {}}
+}
+
+func (w *world) stallFunction(function string) *stall {
+	if function == "addon" {
+		return w.stallAddon()
+	}
+	return w.stallWrites(http.StatusServiceUnavailable)
 }
 
 // cancel deploys until the function returns, and expects the rollback to succeed beside the event that is still running.

@@ -106,6 +106,15 @@ var sequences = map[string]func(t *testing.T, w *world, s subject){
 		require.True(t, w.send(w.event("Delete", s.adopt(s.resource(0, "1")), w.name+"-App-1A2B3C4D5E6F")).OK())
 		require.Equal(t, "theirs", s.state(0))
 	},
+	"a failed Update without rollback is followed by a third set of properties": func(t *testing.T, w *world, s subject) {
+		afterFailedUpdates(t, w, s, func() {
+			w.deploy(s.resource(0, "3"))
+			require.Equal(t, []string{"3", "gone"}, []string{s.state(0), s.state(1)})
+		})
+	},
+	"a failed Update without rollback is followed by a Delete": func(t *testing.T, w *world, s subject) {
+		afterFailedUpdates(t, w, s, func() {})
+	},
 	"every event delivered twice has one effect and one answer": func(t *testing.T, w *world, s subject) {
 		w.OnStep = func(step cfn.Step) {
 			again := w.send(step.Event)
@@ -143,6 +152,47 @@ var sequences = map[string]func(t *testing.T, w *world, s subject){
 	},
 }
 
+// afterFailedUpdates fails an edit and a change of target, with either kind of old properties. It runs next, and deletes the stack.
+func afterFailedUpdates(t *testing.T, w *world, s subject, next func()) {
+	for target := range 2 {
+		for _, old := range []cfn.OldProperties{cfn.LastGood, cfn.LastTried} {
+			t.Logf("target %d, with the failed properties as the old ones: %t", target, old == cfn.LastTried)
+			w.deploy(s.resource(0, "1"))
+			w.failure(w.DeployWithoutRollback(t.Context(), old, s.broken(target)))
+			next()
+			w.destroy()
+			requireNothingLeft(t, w, s)
+		}
+	}
+}
+
+func requireNothingLeft(t *testing.T, w *world, s subject) {
+	t.Helper()
+	require.Equal(t, []string{"gone", "gone"}, []string{s.state(0), s.state(1)})
+	require.Zero(t, w.inventories())
+	require.Empty(t, w.secretsLabelled(""))
+}
+
+// cancellations are the sequences in which an event is still running. cancel deploys the value stalled to target 0, has the
+// stack rolled back while that event is held up, and returns once it has stopped.
+var cancellations = map[string]func(t *testing.T, w *world, s subject, cancel func()){
+	"a cancelled Create that is still running leaves nothing": func(t *testing.T, w *world, s subject, cancel func()) {
+		cancel()
+		requireNothingLeft(t, w, s)
+		w.otherStack().deploy(s.resource(0, "1"))
+		require.Equal(t, "1", s.state(0))
+	},
+	"an Update that is still waiting is rolled back": func(t *testing.T, w *world, s subject, cancel func()) {
+		w.deploy(s.resource(0, "1"))
+		id := w.Answer("App").PhysicalResourceID
+		cancel()
+		require.Equal(t, "1", s.state(0))
+		require.Equal(t, id, w.Answer("App").PhysicalResourceID)
+		w.destroy()
+		requireNothingLeft(t, w, s)
+	},
+}
+
 func playSequences(t *testing.T, function string, subjectIn func(*world) subject) {
 	inBothModes(t, func(t *testing.T, s setup) {
 		t.Parallel()
@@ -151,6 +201,18 @@ func playSequences(t *testing.T, function string, subjectIn func(*world) subject
 			t.Run(name, func(t *testing.T) {
 				w := newWorld(t, s)
 				play(t, w, subjectIn(w))
+			})
+		}
+		for name, play := range cancellations {
+			t.Run(name, func(t *testing.T) {
+				w := newWorld(t, setup{function: function, framework: s.framework, env: patient})
+				subject := subjectIn(w)
+				play(t, w, subject, func() {
+					held := w.stallFunction(function)
+					w.cancel(held.reached, subject.resource(0, stalled))
+					held.release()
+					w.requireStopped()
+				})
 			})
 		}
 	})
