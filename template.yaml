@@ -107,6 +107,10 @@ Globals:
     Handler: bootstrap
     Architectures: [!Ref Architecture]
     Timeout: 900
+    # CloudFormation waits an hour at most, and Lambda would keep a throttled event for six. This covers $LATEST,
+    # which the service tokens and a function's calls to itself name. AutoPublishAlias would move it to that alias.
+    EventInvokeConfig:
+      MaximumEventAgeInSeconds: 3600
     LoggingConfig:
       LogGroup: !Ref LogGroup
     Environment:

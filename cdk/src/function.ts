@@ -34,6 +34,8 @@ export class CfnkubeFunction extends Construct implements Service {
       description: `cfnkube - ${name}`,
       memorySize: options.memorySize ?? defaultMemory[name],
       timeout: Duration.minutes(15),
+      // CloudFormation waits no longer than this, and Lambda would keep a throttled event for six hours.
+      maxEventAge: Duration.hours(1),
       role: this.role,
       logGroup,
     });

@@ -122,6 +122,21 @@ test('a provider for patches alone refuses a manifest and a chart, and can do wi
   assert.doesNotMatch(JSON.stringify(resources), /AccessEntry|Alias|::ManagedPolicy/);
 });
 
+test('Lambda keeps an event for a function that CloudFormation calls for an hour at most', () => {
+  const app = newApp();
+  const stack = new Stack(app, 'A');
+  new ClusterInfo(stack, 'Named', { provider: new Provider(stack, 'Kubectl', { clusterName: 'prod' }), clusterName: 'prod' });
+  new Provider(stack, 'Patch', { clusterName: 'prod', patchOnly: true });
+  new ClusterInfo(stack, 'Default', { clusterName: 'prod' });
+  const resources = synth(app);
+  const functions = Object.keys(resources).filter((id) => resources[id]?.Type === 'AWS::Lambda::Function');
+  assert.equal(functions.length, 4);
+  assert.deepEqual(
+    ofType(resources, 'AWS::Lambda::EventInvokeConfig').map(({ Properties }) => Properties),
+    functions.map((id) => ({ FunctionName: { Ref: id.split('/')[1] }, Qualifier: '$LATEST', MaximumEventAgeInSeconds: 3600 })),
+  );
+});
+
 test("the stack's preview policy allows the four reads and its functions' aliases, and a provider may pull its charts", () => {
   const app = newApp();
   const stack = new Stack(app, 'A');

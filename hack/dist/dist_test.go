@@ -50,6 +50,27 @@ func TestPrebuiltTemplateDiffersOnlyInItsCode(t *testing.T) {
 	require.Contains(t, zips, "kubectl-x86_64.zip")
 }
 
+// SAM gives the setting to $LATEST, which the service tokens name, unless a function has AutoPublishAlias.
+func TestNoEventOutlivesCloudFormationsWait(t *testing.T) {
+	source, err := os.ReadFile("../../template.yaml")
+	require.NoError(t, err)
+	released, _, err := prebuilt(source, "arm64")
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "template.yaml")
+	for _, text := range [][]byte{source, released} {
+		require.NoError(t, os.WriteFile(path, text, 0o600))
+		read, err := template.Read(path)
+		require.NoError(t, err)
+		globals := read.Get("Globals").Get("Function")
+		require.Equal(t, "3600", globals.Get("EventInvokeConfig").Get("MaximumEventAgeInSeconds").Text())
+		require.Nil(t, globals.Get("AutoPublishAlias"))
+		for id, resource := range read.Get("Resources").Members() {
+			require.Nil(t, resource.Get("Properties").Get("EventInvokeConfig"), id)
+			require.Nil(t, resource.Get("Properties").Get("AutoPublishAlias"), id)
+		}
+	}
+}
+
 func TestZipKeepsTheExecuteBitAndNoClock(t *testing.T) {
 	data, err := archive.Zip(fstest.MapFS{"bootstrap": entry([]byte("binary"), 0o755)})
 	require.NoError(t, err)
