@@ -11,4 +11,4 @@ export { previewPolicy } from './preview';
 export { Provider, type ProviderProps } from './provider';
 export type { EksResourceProps, ResourceProps } from './resource';
 export type { IProvider } from './service';
-export { detachKubectlLayers, swapKubectlHandler, type SwapOptions } from './swap';
+export { swapKubectlHandler, type SwapOptions } from './swap';

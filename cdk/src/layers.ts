@@ -13,7 +13,7 @@ export function removeLayerConstructs(provider: CdkProvider): void {
 }
 
 /** Takes kubectl and the AWS CLI off the handler, keeps the app's other layers, and adds ours. */
-export function replaceLayers(provider: CdkProvider, ours: ILayerVersion | undefined): void {
+export function replaceLayers(provider: CdkProvider, ours: ILayerVersion): void {
   const { owner, handler } = partsOf(provider);
   const added = layersOf(owner);
   const listed = listedLayers(provider, added);
@@ -29,14 +29,14 @@ export function replaceLayers(provider: CdkProvider, ours: ILayerVersion | undef
   };
   const kept = listed.filter((arn) => !isTool(arn)) as string[];
   // Ours is last, since a later layer's files replace an earlier one's.
-  const wanted = () => [...kept, ...[...layersOf(owner).filter((it) => !added.includes(it)), ...(ours ? [ours] : [])].map((it) => it.layerVersionArn)];
-  handler.layers = Lazy.list({ produce: wanted }, { omitEmpty: true });
+  const wanted = () => [...kept, ...[...layersOf(owner).filter((it) => !added.includes(it)), ours].map((it) => it.layerVersionArn)];
+  handler.layers = Lazy.list({ produce: wanted });
   delete overridesOf(handler).Layers;
 
   const removed = added.filter((it) => isDefault(provider, it)).map((it): unknown => it.layerVersionArn);
   keepExports(handler, listed.filter((arn) => !kept.includes(arn as string) && !removed.includes(arn)));
   const late = "An escape hatch sets the handler's Layers after cfnkube has. Remove it, and give layers of your own to the function's addLayers.";
-  provider.node.addValidation({ validate: () => (isDeepStrictEqual(rendered(handler).Layers ?? [], Stack.of(handler).resolve(wanted())) ? [] : [late]) });
+  provider.node.addValidation({ validate: () => (isDeepStrictEqual(rendered(handler).Layers, Stack.of(handler).resolve(wanted())) ? [] : [late]) });
 }
 
 /** The handler's layers after any escape hatch, or nothing if they cannot be told apart. */

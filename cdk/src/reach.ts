@@ -7,10 +7,9 @@ import { belongsTo, type CdkProvider, isCdkProvider } from './cdk-provider';
 /**
  * Changes each of CDK's providers in a scope, at synthesis, which fails if there is none or one is out of reach.
  *
- * @param call the name to use in errors
  * @param isChanged also counts what another call has done
  */
-export function forEachProvider(call: string, scope: IConstruct, change: (provider: CdkProvider) => void, isChanged: (provider: CdkProvider) => boolean): void {
+export function forEachProvider(scope: IConstruct, change: (provider: CdkProvider) => void, isChanged: (provider: CdkProvider) => boolean): void {
   const isTarget = (construct: IConstruct): construct is CdkProvider =>
     isCdkProvider(construct) && scope.node.findAll().some((inside) => belongsTo(construct, inside));
   // An aspect sees providers that are made after this call, but it does not enter a stage from outside.
@@ -38,7 +37,7 @@ export function forEachProvider(call: string, scope: IConstruct, change: (provid
       const targets = home.node.findAll().filter(isTarget);
       if (targets.length === 0) {
         return [
-          `${call} found no kubectl handler of CDK's here. A cluster has none if it uses an imported provider, if it is of aws-eks-v2 ` +
+          "swapKubectlHandler found no kubectl handler of CDK's here. A cluster has none if it uses an imported provider, if it is of aws-eks-v2 " +
             'and has no kubectlProviderOptions (pass noLayers(this) as those), or if it is imported and has no Kubernetes resource yet.',
         ];
       }
@@ -46,7 +45,7 @@ export function forEachProvider(call: string, scope: IConstruct, change: (provid
         .filter((provider) => !isChanged(provider))
         .map(
           (provider) =>
-            `${call} could not reach ${provider.node.path}, since a stage is synthesized on its own. Call it once that stage exists and ` +
+            `swapKubectlHandler could not reach ${provider.node.path}, since a stage is synthesized on its own. Call it once that stage exists and ` +
             "before a pipeline takes it: in the stage's constructor or, with EKS Blueprints, on the line after the pipeline's build()." +
             (hasInjectors ? ' A call right after new App() works too.' : ''),
         );

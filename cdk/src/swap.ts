@@ -19,11 +19,10 @@ export interface SwapOptions {
   readonly preview?: boolean;
 }
 
-const detached = new WeakSet<CdkProvider>();
-const ourLayers = new WeakMap<CdkProvider, lambda.ILayerVersion>();
+const swapped = new WeakSet<CdkProvider>();
 
 export function isSwapped(provider: CdkProvider): boolean {
-  return ourLayers.has(provider);
+  return swapped.has(provider);
 }
 
 /**
@@ -38,48 +37,27 @@ export function swapKubectlHandler(scope: IConstruct, options?: SwapOptions): vo
 export function swapKubectlHandler(scope: IConstruct): void;
 export function swapKubectlHandler(scope: IConstruct, options?: SwapOptions): void {
   const change = (provider: CdkProvider) => {
-    detach(provider);
     swap(provider);
     if (options?.preview) {
       addPreviewAlias(partsOf(provider).owner);
     }
   };
-  forEachProvider('swapKubectlHandler', scope, change, isSwapped);
-}
-
-/**
- * Leaves CDK's own code in the handler, but without its two layers, so that it cannot serve an event.
- *
- * This is for one deployment on the way back from cfnkube 0.1, which replaced the handler's code. CloudFormation
- * attaches layers before it replaces code, and CDK's layers together with that code exceed Lambda's limit.
- *
- * @param scope as for {@link swapKubectlHandler}
- */
-export function detachKubectlLayers(scope: IConstruct): void {
-  forEachProvider('detachKubectlLayers', scope, detach, (provider) => detached.has(provider));
-}
-
-function detach(provider: CdkProvider): void {
-  if (detached.has(provider)) {
-    return;
-  }
-  detached.add(provider);
-  removeLayerConstructs(provider);
-  afterOtherAspects(partsOf(provider).handler, () => {
-    replaceLayers(provider, ourLayers.get(provider));
-  });
+  forEachProvider(scope, change, isSwapped);
 }
 
 function swap(provider: CdkProvider): void {
   if (isSwapped(provider)) {
     return;
   }
+  swapped.add(provider);
   const { handler } = partsOf(provider);
   const { code, runtime } = codeOf('kubectl');
-  ourLayers.set(provider, new lambda.LayerVersion(provider, 'CfnkubeLayer', { code, description: 'cfnkube - kubectl' }));
+  removeLayerConstructs(provider);
+  const layer = new lambda.LayerVersion(provider, 'CfnkubeLayer', { code, description: 'cfnkube - kubectl' });
   const python = handler.runtime;
   handler.runtime = runtime.name; // for aspects that check it
   afterOtherAspects(handler, () => {
+    replaceLayers(provider, layer);
     judgeWhatRan(provider, overridesOf(handler).Runtime ?? python);
   });
   // Apps pin the handler's Python by an override, and a second synthesis repeats their aspects.

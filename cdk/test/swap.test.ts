@@ -7,7 +7,7 @@ import { Annotations, type App, Duration, PropertyInjectors, Stack, Stage } from
 import { Template } from 'aws-cdk-lib/assertions';
 import * as eks from 'aws-cdk-lib/aws-eks';
 import * as cr from 'aws-cdk-lib/custom-resources';
-import { detachKubectlLayers, HelmChart, importProvider, Manifest, noLayers, ObjectValue, Provider, swapKubectlHandler } from 'cfnkube';
+import { HelmChart, importProvider, Manifest, noLayers, ObjectValue, Provider, swapKubectlHandler } from 'cfnkube';
 import { importedV1, isOldest, later, modules, newApp, newCluster, newLayer, newProvider } from './clusters';
 import { handlers, inStack, ofType, only, type Resources, runtimes, statements, synth, warnings } from './synth';
 
@@ -76,15 +76,6 @@ for (const module of modules) {
     const stack = new Stack(refused, 'A');
     newProvider(stack, module, noLayers(stack));
     assert.throws(() => refused.synth(), /Provider would run CDK's handler without its layers/);
-  });
-
-  test(`${module}: the step back from the first release has CDK's code and no layers`, () => {
-    const app = newApp();
-    newProvider(new Stack(app, 'Original'), module);
-    detachKubectlLayers(newProvider(new Stack(app, 'Detached'), module).stack);
-    const [original, detached] = ['Original', 'Detached'].map((name) => only(handlers(inStack(synth(app), name))).Properties);
-    assert.deepEqual({ ...detached, Layers: original?.Layers }, original);
-    assert.equal(detached?.Layers, undefined);
   });
 }
 
