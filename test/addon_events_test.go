@@ -241,7 +241,7 @@ func TestAddonFailureWithRollbackOffOrphansNothing(t *testing.T) {
 					"Tags", map[string]any{"second": "1", "both": "1"})
 				failSecond := func() {
 					w.deploy(first)
-					w.failure(w.DeployWithoutRollback(t.Context(), old, fail(w, second)))
+					require.ErrorContains(t, w.DeployWithoutRollback(t.Context(), old, fail(w, second)), "UPDATE_FAILED")
 					w.onAddon(nil)
 				}
 
@@ -273,8 +273,8 @@ func TestAddonKeepsWhatWasAdoptedAfterAFailureWithRollbackOff(t *testing.T) {
 			theirs, adopter := w.theirDNS(), w.addon("coredns", "Adopt", true)
 			w.deploy(adopter)
 			w.whenTaken(failsApplied)
-			w.failure(w.DeployWithoutRollback(t.Context(), old, w.takingDNS()))
-			w.failure(w.DeployWithoutRollback(t.Context(), old, with(adopter, "ConfigurationValues", theirs.Configuration, "AddonVersion", "v9")))
+			require.ErrorContains(t, w.DeployWithoutRollback(t.Context(), old, w.takingDNS()), "UPDATE_FAILED")
+			require.ErrorContains(t, w.DeployWithoutRollback(t.Context(), old, with(adopter, "ConfigurationValues", theirs.Configuration, "AddonVersion", "v9")), "UPDATE_FAILED")
 			w.deploy(with(adopter, "Timeout", 60))
 			w.destroy()
 			require.Equal(t, theirs, w.liveAddon("coredns"))
