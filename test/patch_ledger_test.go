@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -43,9 +44,6 @@ func TestCancelledPatchDoesNotWriteAfterItsRollback(t *testing.T) {
 				other := w.get(configMap("b", ""))
 				held := w.stallWrites(code)
 				w.cancel(held.reached, with(w.setting(c.target, stalled), "RestorePatchJson", `{"data": {"v": "original"}}`))
-				if c.target == "a" {
-					held.release() // its next try meets a conflict, whereas a move looks at its old target meanwhile
-				}
 				w.requireStopped()
 				require.Equal(t, other, w.get(configMap("b", "")))
 				if c.first != "" {
@@ -71,6 +69,15 @@ func TestCancelledPatchOfASubresourceDoesNotWriteAfterItsDelete(t *testing.T) {
 	require.NotContains(t, w.json(web, "metadata"), claim.PatchAnnotation)
 }
 
+func TestCancelledPatchStopsWhileItsDryRunIsRefused(t *testing.T) {
+	w := newWorld(t, smallAndPatient)
+	w.create(configMap("a", "original"))
+	held := w.stallRequests(http.StatusForbidden, func(r *http.Request, _ string) bool { return r.URL.Query().Has("dryRun") })
+	w.cancel(held.reached, w.setting("a", "1"))
+	w.requireStopped()
+	w.requireUnpatched("a")
+}
+
 // Here the rollback is refused as long as the cancelled event is, and either may be first once that ends.
 func TestCancelledPatchAndItsRollbackRetryTogether(t *testing.T) {
 	t.Parallel()
@@ -81,15 +88,10 @@ func TestCancelledPatchAndItsRollbackRetryTogether(t *testing.T) {
 			if first != "" {
 				w.deploy(w.setting("a", first))
 			}
-			var held *stall
-			ready := make(chan struct{})
-			held = w.stallRequests(http.StatusForbidden, func(_ *http.Request, body string) bool {
-				if <-ready; !strings.Contains(body, stalled) {
-					held.release()
-				}
-				return true
+			var bothRefused atomic.Bool
+			held := w.stallRequests(http.StatusForbidden, func(_ *http.Request, body string) bool {
+				return !bothRefused.Load() && bothRefused.CompareAndSwap(false, !strings.Contains(body, stalled))
 			})
-			close(ready)
 			w.cancel(held.reached, w.setting("a", stalled))
 			_, err := w.AwaitCancelled()
 			require.NoError(t, err)

@@ -220,3 +220,13 @@ func TestATargetThatResolvesToAnotherNameHasNotMoved(t *testing.T) {
 		require.EqualValues(t, 1, w.field(widget("v1", ""), "spec", "size"))
 	})
 }
+
+func TestPatchIsRolledBackUnderAPolicyThatRefusesTheObjectWithoutIt(t *testing.T) {
+	w := newWorld(t, small)
+	w.create(configMap("a", "x"))
+	w.deploy(w.setting("a", "1"))
+	w.enforce(forbidding("object.data.v == 'x'")...)
+	w.rollBack(w.setting("a", "2"))
+	require.Equal(t, "1", w.value("a"))
+	require.Contains(t, w.refuseDestroy(), "denied request", "a policy's denial is not passed over")
+}

@@ -34,8 +34,9 @@ func (u *update) begin(ctx context.Context) (*record, error) {
 		r.markUnresolved(u.actor, u.had())
 		r.assumeCDKs(u.actor, u.had())
 	}
-	if held, _ := r.heldBy(u.actor); held != nil && held.Digest == u.had().digest() && held.Digest != u.new.digest() {
-		l.InForce = u.actor.OldProperties // an Update that left the patch as it was has not said so
+	held, _ := r.heldBy(u.actor)
+	if held != nil && held.Digest == u.had().digest() && held.Digest != u.new.digest() {
+		l.InForce = u.actor.OldProperties // which it may not know, since an Update that leaves the patch as it is writes nothing
 	}
 	l.Begin(u.actor, u.decision)
 	r.setLedger(u.actor, l)
@@ -92,7 +93,8 @@ func (u *update) replace(ctx context.Context, r *record) (step, error) {
 
 	d := u.new.apply
 	if u.actor.HadTarget() && (u.actor.Returning || held == nil) {
-		d = d.forgiving(removalsAndTests) // a rollback must succeed, though its patch is still in force or the object has changed
+		// A rollback must succeed, though its patch is still in force or the object has changed. Without a record, this may be one.
+		d = d.forgiving(removalsAndTests)
 	}
 	var copied *entry
 	if held == nil {
@@ -145,6 +147,10 @@ func (u *update) share(ctx context.Context, r *record, shared *entry, claims cla
 		return step{}, fmt.Errorf("%s has this patch from %s, so what the fields held before is unknown: set RestorePatchJson", u.ref, from)
 	}
 	shared.Claims = append(shared.Claims, claims...)
+	after, err := u.fittedIfReturning(ctx, shared.Subresource, after)
+	if err != nil {
+		return step{}, err
+	}
 	return u.editing(ctx, u.step(resource.Adopt, "patched", "it has this patch from "+from), shared.Subresource, before, after, r)
 }
 
@@ -155,8 +161,8 @@ func (u *update) enter(ctx context.Context, r *record, d *document, claims claim
 		Secret: len(u.resolved) > 0,
 	}
 	after, err := u.patched(ctx, d, e.Subresource, view)
-	if err == nil && u.actor.Returning {
-		after, err = u.fitted(ctx, e.Subresource, after)
+	if err == nil {
+		after, err = u.fittedIfReturning(ctx, e.Subresource, after)
 	}
 	// The record must show values as they are stored, and the defaults that the patch brings must go with it.
 	if err == nil && (e.Remembers || d.kind == jsonPatch || len(r.Patches) > 0 || view["kind"] == "Secret") {
@@ -228,6 +234,9 @@ func (u *update) replaceAcross(ctx context.Context, r *record, held *entry) (ste
 		return step{}, err
 	}
 	after, err := u.withoutOld(ctx, r, held, before)
+	if err == nil {
+		after, err = u.fittedIfReturning(ctx, held.Subresource, after)
+	}
 	if err != nil {
 		return step{}, err
 	}
@@ -248,7 +257,7 @@ func (u *update) withoutOld(ctx context.Context, r *record, held *entry, view ob
 		p = u.new // neither made the patch, and only these may say how the object should be
 	}
 	restored, err := u.undone(ctx, r, held, p, view)
-	if err == nil && (u.actor.Returning || !held.Remembers || held.restoreFor(p) != nil) {
+	if err == nil && (!held.Remembers || held.restoreFor(p) != nil) {
 		restored, err = u.fitted(ctx, held.Subresource, restored)
 	}
 	if errors.As(err, new(inapplicable)) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {

@@ -44,3 +44,10 @@ func (t *target) fitted(ctx context.Context, subresource string, wanted object) 
 	}
 	return view, nil
 }
+
+func (u *update) fittedIfReturning(ctx context.Context, subresource string, wanted object) (object, error) {
+	if !u.actor.Returning {
+		return wanted, nil
+	}
+	return u.fitted(ctx, subresource, wanted)
+}

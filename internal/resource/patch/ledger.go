@@ -63,6 +63,27 @@ func (r *record) dropStrayLedgers(actor claim.Actor) {
 	})
 }
 
+// overtaken looks whether a later event has the ledger, for an event whose writes are refused before they can conflict.
+// A move looks at the old target, which may be out of reach. It runs beside the event's work, so it reads into a target of its own.
+func (u *update) overtaken(ctx context.Context) bool {
+	ctx, cancel := resource.Glance(ctx, true)
+	defer cancel()
+	moves, p := u.actor.Target == claim.Moved, u.new
+	if moves {
+		p = u.old
+	}
+	t := &target{req: u.req}
+	if _, err := t.findByID(ctx, u.clusters, u.req.PhysicalResourceID, p); err != nil {
+		return false
+	}
+	actor := t.placed(claim.Writer(u.req.Event))
+	l := t.recordAsStored(actor).Ledgers[keyOf(actor)]
+	if moves && l.ID != actor.ID {
+		return false // only its rollback has the id that it came with
+	}
+	return l.Overtook(actor)
+}
+
 // followsCancelledCreate reports whether CloudFormation invented the id of a Delete, so that the Create may still be running.
 // Without a date that Create could not tell that it came first.
 func followsCancelledCreate(actor claim.Actor) bool {
@@ -77,6 +98,9 @@ func (u *update) removeDeleteMark(ctx context.Context) {
 	ctx, cancel := resource.Briefly(ctx)
 	defer cancel()
 	// Should this fail, the mark expires.
+	if u.read(ctx, u.new.object()) != nil {
+		return
+	}
 	_ = u.run(ctx, nil, func(ctx context.Context) (step, error) {
 		r, err := u.recordFor(ctx, u.actor)
 		if err != nil || r.Ledgers[keyOf(u.actor)].Latest.Kind != ledger.Delete {

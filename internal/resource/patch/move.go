@@ -5,22 +5,20 @@ import (
 	"errors"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
-	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
 )
 
-// move patches another target than the resource had, unless the plan ended with err. Its rollback goes to the old target,
-// so that is where a move that has been cancelled finds out.
+// move patches another target than the resource had, unless the plan ended with err. No conflict tells it of its rollback,
+// which goes to the old target, so it looks there before and after it writes.
 func (u *update) move(ctx context.Context, planned step, err error) error {
-	if u.rolledBack(ctx) {
+	if errors.Is(err, claim.ErrOvertaken) || u.overtaken(ctx) {
 		return claim.ErrOvertaken
 	}
 	if err = errors.Join(err, u.leaveOldTarget(ctx)); err != nil {
 		return err
 	}
-	watched, stop := ledger.Watch(ctx, u.rolledBack)
-	err = stop(u.perform(watched, planned, u.decide))
-	if err == nil && u.rolledBack(ctx) {
+	err = u.performWatching(ctx, planned)
+	if err == nil && u.overtaken(ctx) {
 		err = claim.ErrOvertaken // the rollback may have looked here just before the write
 	}
 	if err != nil && u.wrote && u.actor.IssuedID() {
@@ -29,19 +27,6 @@ func (u *update) move(ctx context.Context, planned step, err error) error {
 		u.clear(ctx, u.actor.ID, u.new)
 	}
 	return err
-}
-
-// rolledBack reports whether a later Update has the ledger at the old target, which may be out of reach.
-func (u *update) rolledBack(ctx context.Context) bool {
-	ctx, cancel := resource.Glance(ctx, true)
-	defer cancel()
-	old, _, err := u.findOld(ctx)
-	if err != nil {
-		return false
-	}
-	actor := old.placed(claim.Writer(u.req.Event))
-	l := old.recordAsStored(actor).Ledgers[keyOf(actor)]
-	return l.ID == actor.ID && l.Latest.Kind != ledger.Delete && l.Overtook(actor)
 }
 
 // findOld reads the target that the resource had before the event, and returns what the old properties say about it.

@@ -82,7 +82,14 @@ func (u *update) prepare(ctx context.Context) (_ step, err error) {
 			return step{}, err
 		}
 	}
-	return u.planStep(ctx, u.decide)
+	ctx, stop := ledger.Watch(ctx, u.overtaken)
+	planned, err := u.planStep(ctx, u.decide)
+	return planned, stop(err)
+}
+
+func (u *update) performWatching(ctx context.Context, planned step) error {
+	ctx, stop := ledger.Watch(ctx, u.overtaken)
+	return stop(u.perform(ctx, planned, u.decide))
 }
 
 // had returns the properties that the resource had before the event, as far as the event tells.
@@ -100,7 +107,7 @@ func (u *update) carryOut(ctx context.Context, planned step, err error) (result 
 	case u.actor.Target == claim.Moved && !u.decision.Done:
 		err = u.move(ctx, planned, err)
 	case err == nil:
-		err = u.perform(ctx, planned, u.decide)
+		err = u.performWatching(ctx, planned)
 	}
 	if errors.Is(err, claim.ErrOvertaken) {
 		u.removeDeleteMark(ctx)
