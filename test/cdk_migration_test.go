@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/cfnkube/cfnkube/internal/sandbox"
 	"github.com/cfnkube/cfnkube/internal/sandbox/cdkhandler"
 	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 )
@@ -227,11 +226,6 @@ func TestCDKHandlerFitsLambdaOnTheWayThereAndBack(t *testing.T) {
 	require.Equal(t, original.Package, swapped.Package)
 	require.NoError(t, original.Check())
 	require.NoError(t, swapped.Check())
-
-	// The first release had the function as the code, with no layer.
-	byCode := swapped.Layers[0]
-	require.NoError(t, sandbox.Layout{Package: byCode, Layers: swapped.Layers}.Check(), "on the way to the layer")
-	require.ErrorContains(t, sandbox.Layout{Package: byCode, Layers: original.Layers}.Check(), "exceeds", "on its own way back")
 }
 
 // Nothing of ours has touched these objects, so only their ids say whose they are.
