@@ -187,6 +187,7 @@ func TestHelmRollsBackToAFalseThatWasAString(t *testing.T) {
 	r := w.chart(optional)
 	earlier := w.nativeValues(r, `{absent: false}`)
 	w.deploy(with(r, "Values", `{absent: "false"}`)) // the revision that the first release of the function made of earlier
+	w.disown()
 	w.send(w.updateTo(w.nativeValues(r, `{absent: true}`), earlier))
 	require.True(t, w.send(w.updateTo(earlier, w.nativeValues(r, `{absent: true}`))).OK())
 	require.Equal(t, "1 superseded, 2 superseded, 3 deployed", w.revisions())

@@ -6,6 +6,8 @@ import (
 
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
 )
 
 // These labels on a revision hold digests of the event and the properties that it was made for.
@@ -41,6 +43,21 @@ func (h history) lastGood() *releasev1.Release {
 // runs reports whether the deployed revision was made for the properties with a digest.
 func (h history) runs(properties string) bool {
 	return h.deployed() != nil && h.deployed().Labels[propertiesLabel] == properties
+}
+
+// asClaim is what the revisions' labels say of the last event. It stands in for a claim that has gone with the record,
+// or that is too old to say so.
+func (h history) asClaim() *claim.Claim {
+	if !h.exists() {
+		return nil
+	}
+	c := &claim.Claim{Properties: h.last().Labels[propertiesLabel]}
+	for _, rel := range h.life() {
+		if properties := rel.Labels[propertiesLabel]; ran(rel) && properties != c.Properties {
+			c.Previous = properties
+		}
+	}
+	return c
 }
 
 // lastRun is the newest revision that ran with the properties that have a digest.

@@ -100,7 +100,7 @@ func (r *rollout) chooseID(rec record) {
 // decide makes no call.
 func (r *rollout) decide(rec record) (decision, error) {
 	rec.Localize(r.actor)
-	l, madeUp := ledger.OrFromClaims(rec.ledgerOf(r.actor), r.actor, !r.oldSound, rec.Claims.Of(r.actor))
+	l, madeUp := ledger.OrFromClaims(rec.ledgerOf(r.actor), r.actor, !r.oldSound, rec.Claims.Of(r.actor), r.asClaim())
 	d := decision{event: l.Decide(r.actor), newLedger: madeUp}
 	switch {
 	case d.event.Kind == ledger.Stale:
