@@ -74,6 +74,15 @@ func TestHelmCancelledUpgradeStops(t *testing.T) {
 	}
 }
 
+func TestHelmCancelledUpgradeStopsInALaterInvocation(t *testing.T) {
+	w := newWorld(t, setup{timeout: 15 * time.Second})
+	r := w.small()
+	w.deploy(w.valued(r, "1"))
+	w.cancelChart(endless(w.valued(r, "2", web)), func() bool { return strings.Contains(w.log(), "going on in a new invocation") })
+	require.Equal(t, "1 superseded, 2 failed, 3 deployed", w.revisions())
+	require.Nil(t, w.get(web))
+}
+
 func TestHelmCancelledCreateLeavesNothing(t *testing.T) {
 	inBothModes(t, func(t *testing.T, s setup) {
 		t.Parallel()

@@ -114,7 +114,9 @@ func (r *release) decideRemoval() (removal, error) {
 	d.change = r.change(resource.Dropping(verdict), why)
 	switch {
 	case verdict == claim.Leave:
-		d.foreign = held.Claims.Of(r.actor) != nil
+		outdated := held.encode() == "" // any record is about an earlier release of this name
+		onlyLedger := held.ledgerOf(r.actor) != nil && held.Claims.Of(r.actor) == nil
+		d.foreign = !outdated && !onlyLedger
 		return d, nil
 	case verdict == claim.Delete:
 		d.rest = record{}

@@ -33,10 +33,14 @@ func storedTime(t *testing.T, clock string) time.Time {
 	return at
 }
 
-// storedRevision unpacks a revision's Secret as Helm does.
 func storedRevision(t *testing.T, name string) *releasev1.Release {
+	return revisionOf(t, readStored(t, name))
+}
+
+// revisionOf unpacks a revision's Secret as Helm does.
+func revisionOf(t *testing.T, stored []byte) *releasev1.Release {
 	var secret corev1.Secret
-	require.NoError(t, json.Unmarshal(readStored(t, name), &secret))
+	require.NoError(t, json.Unmarshal(stored, &secret))
 	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])))
 	require.NoError(t, err)
 	revision := &releasev1.Release{Labels: secret.Labels}

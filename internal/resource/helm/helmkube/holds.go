@@ -178,7 +178,8 @@ func (c *Client) letGo(list sdk.ResourceList, failed bool) error {
 		}
 		mine := record.Claims.Of(held.Actor)
 		if mine == nil && isChild(live) {
-			return nil // a revision has listed it, and never came to take it
+			held.Warn("left an object", "it has an owner, and the release has never written it")
+			return nil
 		}
 		terms := claim.Terms{
 			Keep:    holding.KeptByHelm(live) || c.Uninstall != nil && holding.KeptByHelm(objectOf(info)),
