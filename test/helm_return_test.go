@@ -218,7 +218,6 @@ func TestHelmDoesNotTakeAChildForItsOwn(t *testing.T) {
 }
 
 func TestHelmKeepsNoOldValueOfWhatItTook(t *testing.T) {
-	withPassword := func(password string) string { return deployment("", "env: [{name: PASSWORD, value: "+password+"}]") }
 	t.Parallel()
 	for name, c := range map[string]struct {
 		setup
@@ -238,11 +237,24 @@ func TestHelmKeepsNoOldValueOfWhatItTook(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, c.setup)
 			w.create(withPassword("old-word"))
+			annotations := w.playDeploymentController()
 			c.take(w, with(w.valued(w.small(), "1", withPassword("new-word")), "TakeOwnership", true))
 			require.NotNil(t, w.claims(web))
-			require.Equal(t, c.kept, strings.Contains(w.json(web, "metadata", "annotations"), "old-word"))
+			require.Equal(t, c.kept, strings.Contains(annotations(), "old-word"))
 		})
 	}
+}
+
+func TestHelmRollbackPutsBackADeploymentThatAKilledUpdateTook(t *testing.T) {
+	w := newWorld(t)
+	r := w.small()
+	before, after := w.valued(r, "1"), endless(with(w.valued(r, "2", withPassword("new-word")), "TakeOwnership", true))
+	w.deploy(before)
+	w.create(withPassword("old-word"))
+	id := w.Answer("App").PhysicalResourceID
+	w.killChartWhileItWaits(w.updateEvent(before, after, id))
+	require.True(t, w.send(w.updateEvent(after, before, id)).OK())
+	require.Equal(t, "old-word", w.field(web, container("env", 0, "value")...))
 }
 
 func TestHelmSaysWhichObjectsHaveSecrets(t *testing.T) {

@@ -67,16 +67,24 @@ func TestAPreviewGivesAChartNoValuesThatItsCallerLacks(t *testing.T) {
 	printing := smallChart("1.0.0").plus("templates/configmap.yaml",
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {chart: 1.0.0, v: {{ .Values.password | upper | quote }} }}`)
 	caller := preview.Caller{Files: map[string][]byte{fmt.Sprint(first.Properties["ChartAssetURL"]): printing.zip(t)}}
-	ask := func(r cfn.Resource) preview.Outcome {
-		reply, err := throughAlias(w.function)(t.Context(), preview.Request{Steps: w.steps(r), Caller: caller})
+	ask := func(steps []preview.Step) preview.Outcome {
+		reply, err := throughAlias(w.function)(t.Context(), preview.Request{Steps: steps, Caller: caller})
 		require.NoError(t, err)
 		return reply.Outcomes[0]
 	}
-	withheld := ask(w.valued(first, "3"))
-	require.Empty(t, withheld.Changes)
-	require.Contains(t, withheld.Gaps[0].Source, "only if you can read it yourself")
-	require.Equal(t, []preview.Field{{Path: "data.v", Old: "2", New: "1"}}, ask(first).Changes[0].Fields, "a rollback shows the stored revision")
+	for _, r := range []cfn.Resource{w.valued(first, "3"), first} { // a revert reads the file as any Update does
+		withheld := ask(w.steps(r))
+		require.Empty(t, withheld.Changes)
+		require.Contains(t, withheld.Gaps[0].Source, "only if you can read it yourself")
+	}
 
 	caller.Proofs = []string{preview.Proof([]byte(content))}
-	require.Equal(t, "HUNTER2-PA55", ask(w.valued(first, "3")).Changes[0].Fields[0].New)
+	require.Equal(t, "HUNTER2-PA55", ask(w.steps(w.valued(first, "3"))).Changes[0].Fields[0].New)
+
+	caller.Proofs = nil
+	broken := w.valued(first, "3", invalid)
+	rollback := w.steps(broken)
+	rollback[0].Properties, rollback[0].OldProperties = rollback[0].OldProperties, rollback[0].Properties
+	require.False(t, w.send(w.updateEvent(w.valued(first, "2"), broken, w.Answer("App").PhysicalResourceID)).OK())
+	require.Equal(t, []preview.Field{{Path: "data.v", Old: "3", New: "2"}}, ask(rollback).Changes[0].Fields, "a rollback shows the stored revision")
 }

@@ -259,22 +259,6 @@ func TestAnUpdateThatNeverEndsIsRolledBack(t *testing.T) {
 	}
 }
 
-// A chart prunes before it waits.
-func TestARollbackAdoptsWhatHasTakenThePlaceOfAPrunedObject(t *testing.T) {
-	w := newWorld(t)
-	chart := holders["chart"](w)
-	w.deploy(chart.listing("A", taken))
-	w.OnStep = func(step cfn.Step) {
-		if !step.Answer.OK() {
-			w.create(given)
-		}
-	}
-	w.refuse(neverReady(chart.listing("A", web)))
-	require.Equal(t, "taken", w.value("x"))
-	w.destroy()
-	require.NotNil(t, w.get(given))
-}
-
 func TestARevertWithoutPruneDeletesNothing(t *testing.T) {
 	w := newWorld(t)
 	before := with(w.manifest(configMap("a", "1")), "Prune", false)

@@ -89,6 +89,8 @@ type Client struct {
 	ahead sync.Map
 	// pinned has the resourceVersion of each object that Helm may patch only as it was seen.
 	pinned sync.Map
+	// withheld has the claim.Memory of each taken object whose record gets that only after the write.
+	withheld sync.Map
 	// restored has [claim.Note.Restored] for each object that the release takes back.
 	restored sync.Map
 

@@ -105,6 +105,9 @@ func (c *Client) recordWrite(record *claim.Record, listing *resource.Info) error
 		record.Adopted = record.Adopted && record.CopiedFrom(actor) // it needed no claim so far, so it made the object
 		record.Stamp(actor)
 	}
+	if memory, ok := c.withheld.Load(held.Ref); ok && record.Taking(actor) != nil {
+		record.Taking(actor).Memory = memory.(claim.Memory)
+	}
 	record.Overwritten(actor)
 	if !actor.Gentle { // which has spared what the others set
 		held.Listed(record, objectOf(listing))

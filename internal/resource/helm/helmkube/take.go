@@ -173,10 +173,17 @@ func (c *Client) remember(
 	after.Object = fielddiff.PutBack(fielddiff.PutBack(after.Object, removed), dropped)
 	taken := held.Remember(record, holding.Write{Before: live, After: after, Separate: true, Restore: c.Restores, Secrets: c.Resolved})
 	held.WarnIfUnsaved(*record)
-	if record.Taking(held.Actor) != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.taken[held.Ref] = taken
+	taking := record.Taking(held.Actor)
+	if taking == nil {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.taken[held.Ref] = taken
+	// A Deployment's controller copies the record to its current ReplicaSet, which the write is about to leave behind.
+	if held.Ref.GroupKind().String() == "Deployment.apps" && taking.Old != nil {
+		c.withheld.Store(held.Ref, taking.Memory)
+		taking.Memory = claim.Memory{Unsaved: true}
 	}
 	return nil
 }
