@@ -3,6 +3,7 @@ package test
 import (
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -114,6 +115,28 @@ func TestACancelledAdoptionOfASecretIsPutBack(t *testing.T) {
 	w.requireStopped()
 	require.Equal(t, "b2xk", w.field(secret(""), "data", "k"))
 	require.Nil(t, w.claims(secret("")))
+}
+
+func TestAnAdoptionThatIsCancelledAtItsLastWriteIsPutBack(t *testing.T) {
+	w := newWorld(t)
+	require.NoError(t, w.function.Scale(t.Context()))
+	w.create(given)
+	held, deleting := make(chan struct{}), make(chan struct{})
+	hold, release := sync.OnceFunc(func() { close(held); <-deleting }), sync.OnceFunc(func() { close(deleting) })
+	var ledgerWrites atomic.Int64
+	w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		writes := r.Method == http.MethodPatch && !r.URL.Query().Has("dryRun")
+		if writes && strings.HasSuffix(r.URL.Path, "/configmaps/x") {
+			hold()
+		}
+		next.ServeHTTP(rw, r)
+		if writes && aboutLedger(r.URL.Path) && ledgerWrites.Add(1) == 2 {
+			release()
+		}
+	})
+	require.NoError(t, w.DeployAndCancel(t.Context(), func() { <-held }, with(w.manifest(taken), "Overwrite", true)))
+	w.requireStopped()
+	w.requireAsGiven()
 }
 
 func TestTheDeleteOfACancelledCreateSparesWhatWasRetained(t *testing.T) {

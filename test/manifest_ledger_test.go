@@ -176,6 +176,17 @@ func TestARevertAfterADayGoesForward(t *testing.T) {
 	require.Equal(t, "theirs", w.value("feature"))
 }
 
+func TestARevertAfterADayTakesNoObjectFromItsNewHolder(t *testing.T) {
+	w := newWorld(t)
+	before := w.manifest(given)
+	w.deploy(before)
+	w.otherStack().deploy(with(w.manifest(taken), "Overwrite", true))
+	w.deploy(w.manifest())
+	w.Clock().Advance(25 * time.Hour)
+	require.Contains(t, w.refuse(before), "set Overwrite")
+	require.Equal(t, "taken", w.value("x"))
+}
+
 func TestUndoingAForcingEditTakesTheFileAsItIsNow(t *testing.T) {
 	w := newWorld(t)
 	s := w.site()

@@ -190,7 +190,8 @@ func TestPreviewOfTheRollbackOfAFailedMoveOfAnAddon(t *testing.T) {
 	w := newPreviewWorld(t, setup{function: "addon"})
 	dns, ebs := w.addon("coredns"), w.addon(ebsDriver)
 	w.put(dns)
-	w.whenAddon("CreateAddon", localaws.Outcome{Fails: true})
+	// Its DeleteAddon fails too, or the move would leave its rollback nothing to remove.
+	w.onAddon(func(localaws.AddonRequest) localaws.Outcome { return localaws.Outcome{Fails: true} })
 	move := w.event("Update", ebs, w.Answer("App").PhysicalResourceID)
 	move.OldResourceProperties = w.event("Update", dns, "").ResourceProperties
 	require.False(t, w.send(move).OK())

@@ -21,7 +21,7 @@ func TestWarmEventMakesNoSignInOrDiscoveryCall(t *testing.T) {
 	requests := w.requests()
 	w.deploy(with(w.manifest(configMap("a", "2")), "RoleArn", role))
 	object := "/api/v1/namespaces/" + w.name + "/configmaps/a"
-	require.Equal(t, []string{"GET " + object, "PATCH " + object}, requests())
+	require.Equal(t, []string{"GET " + object, "PATCH " + object}, besideLedger(requests()))
 	require.Equal(t, []int{1, 1}, []int{w.awsCalls("eks:DescribeCluster"), w.awsCalls("sts:AssumeRole")})
 }
 

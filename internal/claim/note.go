@@ -31,7 +31,8 @@ func (n Note) undoneBy(a Actor) bool {
 	if a.Returning {
 		return n.Properties != "" || n.Tentative
 	}
-	return n.Properties != "" && n.Properties == a.Properties
+	// A ledger that was made up may not know the rollback of an Update that only let go.
+	return n.Properties != "" && n.Properties == a.Properties && (n.Issued == 0 || a.MayRollBack(n.Issued))
 }
 
 // NoteBy returns the note that the actor left when it let go, or nil.

@@ -91,8 +91,9 @@ func (t *teardown) read(ctx context.Context) error {
 	}
 	more, moreErr := locateOld(ctx, t.Client, others, listed)
 	t.items = existing(slices.Concat(listed, more))
+	byInventory := store.Objects != nil && !store.missed(claim.PropertiesDigest(t.req.ResourceProperties))
 	for _, it := range t.items {
-		it.had = it.inventoried || store.Objects == nil
+		it.had = it.inventoried || !byInventory
 	}
 	if listedErr != nil {
 		return listedErr // the store will have met the same

@@ -115,6 +115,11 @@ func (inv inventory) endedBy(actor *claim.Actor) bool {
 	return inv.id() == "" || actor.ID == "" || inv.id() == actor.ID
 }
 
+// missed reports whether other properties have come into force without the inventory, as they do under CDK's handler.
+func (inv inventory) missed(properties string) bool {
+	return inv.Ledger != nil && inv.Ledger.Latest.State == ledger.Done && inv.Ledger.InForce != properties
+}
+
 func (inv *inventory) forgetObjects() { *inv = inventory{Ledger: inv.Ledger} }
 
 // items are the objects to look for.

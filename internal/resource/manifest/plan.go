@@ -94,7 +94,7 @@ func (r *rollout) stampedEarlier(it *item) bool { return r.claimOn(it).StampedBy
 // markHad settles which objects the resource had before the event. The inventory knows better than the old properties,
 // which may have failed, or have listed an object that was left to someone else.
 func (r *rollout) markHad(madeUp bool) {
-	outdated := madeUp && r.store.Ledger != nil
+	outdated := madeUp && r.store.Ledger != nil || !r.actor.Returning && r.store.missed(r.actor.OldProperties)
 	byInventory := r.store.Objects != nil && !outdated
 	oldWroteNothing := r.actor.Target == claim.MovedBack || r.actor.Target == claim.SameTarget && len(r.old.objects) == 0 && !r.oldSound
 	for _, it := range r.all() {

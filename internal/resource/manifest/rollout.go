@@ -118,10 +118,18 @@ func (r *rollout) prune(ctx context.Context) error {
 
 // settle makes the event's take-overs final, and removes the old values that nothing can use any more.
 func (r *rollout) settle(ctx context.Context) error {
-	return parallel.All(ctx, r.items, func(ctx context.Context, it *item) error {
-		if mine := r.claimOn(it); mine == nil || mine.Takeover == nil {
-			return nil
-		}
+	unsettled := slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool {
+		record, _ := r.hold(it).Record(it.live)
+		return !record.Settle(r.actor)
+	})
+	if len(unsettled) == 0 {
+		return nil
+	}
+	// A rollback that has begun still needs those values.
+	if err := r.checkNotOvertaken(ctx); err != nil {
+		return err
+	}
+	return parallel.All(ctx, unsettled, func(ctx context.Context, it *item) error {
 		err := r.editRecord(ctx, it, func(record *claim.Record, actor claim.Actor) { record.Settle(actor) })
 		if r.actor.Returning && holding.Refused(err) {
 			r.hold(it).Warn("could not update the object's claim", err.Error())
