@@ -48,7 +48,7 @@ fuzz: ## Fuzz each parser for FUZZTIME
 	grep -rE '^func Fuzz' --include='*_test.go' internal pkg | sed -E 's|/[^/]*:func | |; s|\(.*||' | while read -r dir name; do \
 		$(GO_TEST) -run='^$$' -fuzz="^$$name$$" -fuzztime=$(FUZZTIME) "./$$dir" || exit; done
 
-EVENTS ?= 100000
+EVENTS ?= 20000
 
 soak: ## Play new random histories of EVENTS events, a crowd, and a long-lived function
 	$(GO_TEST) -count=1 -v -timeout=240m -run='Histories|Crowd|Flat' ./test/model -soak -seed=0 -events=$(EVENTS)

@@ -13,17 +13,40 @@ func (o *oracle) checkAnswer(e event) {
 	case !e.Answer.OK():
 		o.must(o.mayFail(e), "failed for no reason: %s", reason)
 	default:
-		mustFail := slices.Contains([]flaw{invalid, unready, garbled}, e.next.flaw)
-		o.must(!mustFail || e.next.flaw == garbled && e.life().madeByCDK() && o.meets(unknownCourse), "it is %s, and should have failed", e.next.flaw)
-		o.must(e.next.quirk != unserved || e.familiar, "an apiVersion that is not served was accepted")
+		o.must(!slices.Contains([]flaw{invalid, unready, garbled}, e.next.flaw), "it is %s, and should have failed", e.next.flaw)
+		o.must(e.next.quirk != unserved || e.mayReturn, "an apiVersion that is not served was accepted")
 		for _, th := range e.next.things() {
-			_, copied := o.facts(th).copiedFrom[e.next.name]
-			// A return takes what exists, and a release what has its annotations or is in its revision.
-			helms := e.next.kind == chart && th.kind == manifest &&
-				(o.last.states[th].release == e.next.target().name || slices.Contains(o.last.installedWith(th), e.next.target()))
-			o.must(!o.needsLeave(e, th) || copied || e.familiarUpdate() || helms, "%v was taken without leave", th)
+			o.must(!o.needsLeave(e, th) || o.hasStandingLeave(e, th) || e.mayReturn || o.takesBack(e, th), takenWithoutLeave, th)
 		}
 	}
+}
+
+const takenWithoutLeave = "%v was taken without leave"
+
+// hasStandingLeave reports whether the thing is a copy of the resource's, or its release has it in a revision or by annotation.
+func (o *oracle) hasStandingLeave(e event, th thing) bool {
+	if _, copied := o.facts(th).copiedFrom[e.next.name]; copied {
+		return true
+	}
+	if e.next.kind != chart || th.kind != manifest {
+		return false
+	}
+	release := e.next.target()
+	return o.last.states[th].release == release.name || slices.Contains(o.last.installedWith(th), release)
+}
+
+// takesBack reports whether the resource has had this very thing, and these very properties.
+func (o *oracle) takesBack(e event, th thing) bool {
+	return o.facts(th).listedBy[e.next.name] && o.courseOf(e.life()).hasHad(e) && o.meets(editLikeRollback)
+}
+
+// mustPassBy reports whether a return finds a thing that it may not take: one that the resource has never had,
+// and that nothing in the stack holds.
+func (o *oracle) mustPassBy(e event, th thing) bool {
+	if !e.mayReturn || !e.Answer.OK() || !o.needsLeave(e, th) || o.hasStandingLeave(e, th) {
+		return false
+	}
+	return !o.facts(th).listedBy[e.next.name] && len(o.holders(th)) == 0 || o.passedBy[listing{e.next.name, th}] && len(o.holders(th)) == 0
 }
 
 func (o *oracle) mayFail(e event) bool {
@@ -54,13 +77,18 @@ func (o *oracle) needsLeave(e event, th thing) bool {
 	if s.kind == chart && th.kind == manifest {
 		allowed = s.takeOwnership
 	}
-	return o.last.has(th) && th.kind != patch && !allowed && !slices.ContainsFunc(o.holders(th), func(l life) bool {
+	return o.last.has(th) && th.kind != patch && !allowed && !o.mayStillHave(e, th) && !slices.ContainsFunc(o.holders(th), func(l life) bool {
 		_, sameRelease := o.holds[l][s.target()]
 		if s.kind == chart && th.kind == manifest {
 			return sameRelease
 		}
 		return l == life{s.name, e.Event.PhysicalResourceID}
 	})
+}
+
+// mayStillHave reports whether an event that failed without rollback may have left the thing in the resource's hands.
+func (o *oracle) mayStillHave(e event, th thing) bool {
+	return len(e.unfinished) > 0 && e.listed(th) && o.facts(th).listedBy[e.next.name] && o.facts(th).fate == own
 }
 
 // cannotChange reports whether an immutable object would have to be replaced, and may not be.

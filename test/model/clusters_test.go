@@ -197,12 +197,18 @@ func (at site) observeAddon(v view, th thing) {
 	v.records[th] = fmt.Sprint(live.Tags)
 }
 
-// inventories names those of a stack.
-func (at site) inventories(t require.TestingT, stackID string) (found []string) {
+// ledger is the ConfigMap that a manifest has to itself.
+type ledger struct {
+	cluster        int
+	name, resource string
+}
+
+// ledgers lists those of a stack.
+func (at site) ledgers(t require.TestingT, stackID string) (found []ledger) {
 	for cluster := range clusters {
 		for _, obj := range at.list(t, collection{cluster, "default", "configmaps"}) {
 			if obj.Metadata.Annotations["cfnkube.io/stack"] == stackID {
-				found = append(found, obj.Metadata.Annotations["cfnkube.io/resource"])
+				found = append(found, ledger{cluster, obj.Metadata.Name, obj.Metadata.Annotations["cfnkube.io/resource"]})
 			}
 		}
 	}

@@ -7,9 +7,22 @@ import (
 
 func isTheirs(v string) bool { return strings.HasPrefix(v, theirPrefix) }
 
+// checkWritten wants each object as a successful event has listed it, whatever had drifted.
+func (o *oracle) checkWritten(e event, now view) {
+	if !e.Answer.OK() || e.deletes() || e.rollsBack() || e.next.flaw == frozen {
+		return
+	}
+	for _, th := range movable(e.next) {
+		o.must(now.states[th].value == e.next.valueOf(th), "%v has %q after an event that lists %s", th, now.states[th].value, e.next.valueOf(th))
+	}
+}
+
 // checkWrite finds a value of another party's that has given way to anything but what the event's properties ask for.
 func (o *oracle) checkWrite(e event, th thing, now view) {
 	was, is := o.last.states[th], now.states[th]
+	if e.overlaps != nil && e.overlaps.writes(th) {
+		return // the cancelled event may have written over it, as it was asked to
+	}
 	const harm = "%v had %s from someone else, and putting back has made it %q"
 	if th.kind == patch {
 		asked, sets := e.next.labels["old"]
@@ -17,7 +30,8 @@ func (o *oracle) checkWrite(e event, th thing, now view) {
 		// A copy goes back to the patch that it came with, over the value that the undoing of that patch had brought back.
 		f := o.facts(th)
 		asCopied := f.isCopy && !e.writes(th) && was.oldLabel == f.broughtBack && is.oldLabel == f.displaced
-		o.must(!isTheirs(was.oldLabel) || is.oldLabel == was.oldLabel || restores || asCopied || sets && e.writes(th) && is.oldLabel == asked,
+		o.must(!isTheirs(was.oldLabel) || is.oldLabel == was.oldLabel || restores || sets && e.writes(th) && is.oldLabel == asked ||
+			asCopied && o.meets(claimCopied),
 			harm, th, was.oldLabel, is.oldLabel)
 		if isTheirs(is.oldLabel) && is.oldLabel != was.oldLabel {
 			f.broughtBack, f.displaced = is.oldLabel, was.oldLabel
@@ -73,7 +87,6 @@ func (o *oracle) settleContent(th thing, listers template, rolledBack bool) {
 		return
 	case is.broken && !was.broken:
 		o.must(false, "%v keeps the settings on which it failed", th)
-	case !rolledBack && r.passedOver[th] && r.relieved[th] && is.value != was.value && o.meets(revertLikeRollback):
 	case !rolledBack && len(written) > 0:
 		o.must(is.value == written[len(written)-1], "%v has %s, and should have %s", th, is.value, written[len(written)-1])
 	case !rolledBack:
@@ -109,13 +122,13 @@ func (o *oracle) mayKeepContent(th thing) bool {
 	case th.kind == addon:
 		return o.meets(addonSettings)
 	case slices.ContainsFunc(o.last.installedWith(th), o.isLeftInstalled):
-		return o.meets(succeededAndRolledBack) // the object has the content of a release that was adopted
+		return o.meets(rollbackLikeEdit) // the object has the content of a release that was adopted
 	case o.round.claimed[th]:
 		return false
 	case o.round.old.lists(th):
-		return o.meets(unclaimedHolder)
+		return o.meets(claimMissing)
 	}
-	return o.meets(succeededAndRolledBack)
+	return o.meets(rollbackLikeEdit)
 }
 
 // settleCopiedPatch is for a target that came from a backup with a patch in force. That patch must not be applied again,

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 )
 
 // dice make every choice of a history.
@@ -32,6 +33,8 @@ func (d *dice) shuffled(keys []string) []string {
 type author struct {
 	*dice
 	old, next template
+	// lingering is what a deployment that failed without rollback has yet to clean up, or has tried.
+	lingering template
 	seen      view
 	// early keeps to what the first release handles.
 	early bool
@@ -89,7 +92,7 @@ func (a *author) edit() string {
 
 // isFree reports whether no template lists the thing. The first release is given only things that it can make itself.
 func (a *author) isFree(th thing) bool {
-	return !a.old.lists(th) && !a.next.lists(th) && (!a.early || th.kind == patch || !a.seen.has(th))
+	return !a.old.lists(th) && !a.next.lists(th) && !a.lingering.lists(th) && (!a.early || th.kind == patch || !a.seen.has(th))
 }
 
 // take gives the slot a free thing of a kind, if there is one.
@@ -120,6 +123,9 @@ func (s *slot) allowTaking(th thing) {
 // blank is a new resource with its target, and no objects but a manifest's first.
 func (a *author) blank(k kind, cluster int) (s slot, ok bool) {
 	s = slot{name: a.fresh("R"), kind: k, cluster: cluster, values: map[string]string{}, labels: map[string]string{}}
+	if *only != "" && !strings.Contains(*only, string(k)) {
+		return s, false
+	}
 	s.cdk, s.variant = a.oneIn(3), a.oneIn(3) && (k == manifest || k == patch)
 	for range a.IntN(3) {
 		a.toggle(&s)
@@ -241,7 +247,7 @@ func (a *author) migrate(s *slot) {
 		th.cluster = 1 - th.cluster
 		return a.seen.has(th) && old.hasObjects() || !a.isFree(th)
 	})
-	if len(old.values) == 0 || old.target() != s.target() || occupied {
+	if len(old.values) == 0 || old.target() != s.target() || occupied || a.lingering != nil {
 		a.retarget(s)
 		return
 	}

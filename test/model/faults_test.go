@@ -2,7 +2,6 @@ package model
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -18,8 +17,9 @@ import (
 	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
 )
 
+// The rare faults. A deployment has one at most.
 const (
-	noFault     = "none"
+	noFault     = ""
 	throttled   = "429"
 	serverError = "503"
 	expired     = "expired token"
@@ -31,11 +31,32 @@ const (
 	recreated   = "re-created before a write"
 	hungBefore  = "a write that never arrives"
 	hungAfter   = "a write that is never answered"
+	// These come between two events.
+	duplicate = "a copy of the last event"
+	lateCopy  = "a copy of an earlier event"
+	tampering = "tampering"
+	// This one holds a cancelled event's write up until its rollback has ended.
+	slowWrite = "a slow write"
 )
 
-// faultOdds make a death rare, since a cold start costs as much as many events.
-var faultOdds = slices.Concat([]string{killBefore, killAfter}, slices.Repeat([]string{noFault}, 26),
-	slices.Repeat([]string{lostReply, twin, edited, recreated, throttled, serverError, expired}, 2))
+// eventFaults strike an event. A death is the rarest, since a cold start costs as much as many events.
+var eventFaults = append(slices.Repeat([]string{lostReply, twin, edited, recreated, throttled, serverError, expired}, 2), killBefore, killAfter)
+
+func (h *history) drawRare() string {
+	if h.servedBy != "" || h.oneIn(4) {
+		return noFault
+	}
+	return pick(h.dice, []string{pick(h.dice, eventFaults), pick(h.dice, eventFaults), pick(h.dice, eventFaults), tampering, tampering, duplicate, lateCopy})
+}
+
+// strikes reports whether the deployment's rare fault is this one and comes now, which uses it up.
+func (h *history) strikes(name string) bool {
+	if h.plan.rare != name || !h.oneIn(2) {
+		return false
+	}
+	h.plan.rare = noFault
+	return true
+}
 
 // fault strikes one event, at its nth request or, for most kinds, its nth write.
 type fault struct {
@@ -78,6 +99,8 @@ func (f *fault) end() {
 	f.over = true
 }
 
+func isWrite(r *http.Request) bool { return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") }
+
 func (f *fault) onKubernetes(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	if r.URL.Query().Has("watch") {
 		next.ServeHTTP(w, r)
@@ -91,7 +114,7 @@ func (f *fault) onKubernetes(w http.ResponseWriter, r *http.Request, next http.H
 	}
 	givenUp := r.Context().Done()
 	r = r.WithContext(context.Background())
-	if !f.due(r.Method != http.MethodGet && !r.URL.Query().Has("dryRun")) {
+	if !f.due(isWrite(r)) {
 		next.ServeHTTP(w, r)
 		return
 	}
@@ -149,23 +172,50 @@ func (y faulty) Invoke(ctx context.Context, payload []byte) (out []byte, err err
 	if y.h.symptom != "" {
 		return out, err
 	}
+	if c := y.h.plan.cancellation; c.isFor(y.h.delivery.step) {
+		return y.h.serveUntilCancelled(ctx, payload, c)
+	}
 	return y.h.servePreviewed(ctx, payload)
 }
 
 func (h *history) serve(ctx context.Context, payload []byte) ([]byte, error) {
-	var request cfn.Event
-	require.NoError(h, json.Unmarshal(payload, &request))
-	if h.earlyDeployments > 0 {
-		h.tally["events served by the first release"]++
-		return h.early.Invoke(ctx, payload)
+	request := h.delivery.step.Event
+	if h.servedBy != "" {
+		h.tally["events served by "+string(h.servedBy)]++
+		return h.past[h.servedBy].Invoke(ctx, payload)
+	}
+	if c := h.plan.cancellation; c.awaits(request) {
+		return h.serveBesideCancelled(ctx, payload, c)
 	}
 	f := h.drawFault(request)
+	out, err := h.serveWith(ctx, payload, f)
+	if h.delivery.struck = f.hasStruck() || f.name == twin; h.delivery.struck {
+		h.logf("    fault: %s, at %d", f.name, f.at)
+		h.tally["fault: "+f.name]++
+	}
+	if _, s := h.slotsOf(request); s.flaw == hurried && request.RequestType != "Delete" {
+		h.delivery.cutShort = true
+		h.expireDeadlines()
+	}
+	if !f.hasStruck() || !f.kills() {
+		return out, err
+	}
+	h.delivery.killed = true
+	h.expireDeadlines()
+	if h.framework && request.RequestType == "Update" && !strings.Contains(h.delivery.step.Phase, "ROLLBACK") && !h.plan.reverts {
+		h.delivery.cutShort = true
+		return nil, cfn.FunctionError("Runtime exited with error: signal: killed")
+	}
+	return h.serveWith(ctx, payload, &fault{}) // as Lambda does, or the person who finds the stack stuck
+}
+
+func (h *history) serveWith(ctx context.Context, payload []byte, f *fault) ([]byte, error) {
+	request := h.delivery.step.Event
+	defer box.AWS.Fail(f.onAWS)()
+	h.intercept(request, f.onKubernetes, h.plan.policies[request.LogicalResourceID])
+	defer h.intercept(cfn.Event{}, nil, nil)
 	var both sync.WaitGroup
 	var twinErr error
-	stopFailing := box.AWS.Fail(f.onAWS)
-	defer stopFailing()
-	h.intercept(request, f.onKubernetes, h.policies[request.LogicalResourceID])
-	defer h.intercept(cfn.Event{}, nil, nil)
 	if f.name == twin {
 		both.Go(func() { h.delivery.twin, twinErr = h.second.provider(h.framework).Send(ctx, request) })
 	}
@@ -173,37 +223,19 @@ func (h *history) serve(ctx context.Context, payload []byte) ([]byte, error) {
 	both.Wait()
 	f.end()
 	require.NoError(h, twinErr)
-
-	struck := f.hasStruck()
-	if struck || f.name == twin {
-		h.logf("    fault: %s, at %d", f.name, f.at)
-		h.tally["fault: "+f.name]++
-	}
-	killed := struck && f.kills()
-	h.delivery.killed = killed
-	if _, s := h.slotsOf(request); !killed && s.flaw != hurried {
-		return out, err
-	}
-	h.passTime()
-	if h.delivery.cutShort = !killed || h.framework && request.RequestType == "Update" && h.delivery.forward; !killed {
-		return out, err
-	} else if h.delivery.cutShort {
-		return nil, cfn.FunctionError("Runtime exited with error: signal: killed")
-	}
-	h.intercept(request, nil, h.policies[request.LogicalResourceID])
-	return h.first.Invoke(ctx, payload) // as Lambda does, or the person who finds the stack stuck
+	return out, err
 }
 
 func (h *history) drawFault(request cfn.Event) *fault {
 	_, s := h.slotsOf(request)
-	f := &fault{name: pick(h.dice, faultOdds), at: 1 + h.IntN(4), kill: h.first.kill, aimedAt: h.clusterNames}
-	if s.kind == chart {
-		f.at += h.IntN(5)
+	f := &fault{at: h.drawWrite(s), kill: h.first.kill, aimedAt: h.clusterNames}
+	if rare := h.plan.rare; slices.Contains(eventFaults, rare) && h.strikes(rare) {
+		f.name = rare
 	}
 	switch {
-	case s.flaw == hurried:
+	case request.RequestType == "Update" && s.flaw == hurried:
 		f.name = pick(h.dice, []string{hungBefore, hungAfter})
-	case s.flaw == doomed:
+	case request.RequestType == "Update" && s.flaw == doomed:
 		f.name = pick(h.dice, []string{killBefore, killAfter})
 	case f.kills() && h.framework && request.RequestType == "Create" && h.meets(killedBehindTheFramework):
 		f.name = noFault
@@ -215,11 +247,16 @@ func (h *history) drawFault(request cfn.Event) *fault {
 	return f
 }
 
+// drawWrite picks one of the writes that an event of this kind makes, counting from 1.
+func (h *history) drawWrite(s slot) int {
+	return 1 + h.IntN(map[kind]int{manifest: 6, chart: 9, patch: 2, addon: 3, value: 1, info: 1}[s.kind])
+}
+
 var deleting = regexp.MustCompile(`,"deleting":"[^"]*"`)
 
-// passTime moves the deadlines that a function recorded on a release into the past, where they would be by the time
+// expireDeadlines moves the deadlines that a function recorded on a release into the past, where they would be by the time
 // that Lambda or CloudFormation went on.
-func (h *history) passTime() {
+func (h *history) expireDeadlines() {
 	for cluster := range clusters {
 		secrets := collection{cluster, h.namespace, "secrets"}
 		for _, secret := range h.list(h, secrets) {

@@ -26,8 +26,12 @@ func (r *rig) intercept(event cfn.Event, fault sandbox.Interceptor, denies polic
 			if r.blindfold != nil {
 				next = r.blindfold.editReplies(event, next)
 			}
+			serve := func() { next.ServeHTTP(w, req) }
+			if r.gate.stops(signerOf(req), req, serve) {
+				return
+			}
 			if fault == nil {
-				next.ServeHTTP(w, req)
+				serve()
 				return
 			}
 			fault(w, req, next)
@@ -38,7 +42,7 @@ func (r *rig) intercept(event cfn.Event, fault sandbox.Interceptor, denies polic
 var resourcePath = regexp.MustCompile(`/v1(?:/namespaces/([^/]+))?/([a-z]+)(?:/([^/]+))?`)
 
 // asCluster adds to the API server what the sandbox lacks: admission that takes effect at once, and a controller that
-// gives up on every Deployment.
+// gives up on the Deployment "unready".
 func (r *rig) asCluster(cluster int, denies policy, server http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		path := resourcePath.FindStringSubmatch(req.URL.Path)

@@ -2,18 +2,21 @@ package model
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
+	"github.com/cfnkube/cfnkube/internal/sandbox/programs"
 )
 
 // history is the life of one stack.
@@ -23,31 +26,33 @@ type history struct {
 	*oracle
 	stack, neighbour *cfn.Stack
 	framework        bool
-	// earlyDeployments is how many more the first release serves.
-	earlyDeployments int
+	// servedBy is the past release that serves the next pastDeployments, and is empty once the checkout has taken over.
+	servedBy        programs.Release
+	pastDeployments int
+	// daysPassed says that the clock is a day or more ahead of real time.
+	daysPassed bool
 
 	inForce, neighbours template
 	// other is the template before the one in force, or that of a deployment that has rolled back.
 	other template
 	slots map[string]slot // by logical id and properties, to know an event's things
-	sent  map[string]bool // the same keys, once an event has had them
 
-	policies map[string]policy // of this deployment, by the logical id whose events they judge
-	frozen   thing
+	plan     plan
+	stalled  *stalled
 	delivery delivery
 	forecast forecast
 	meddling sync.Mutex // guards delivery.meddled
 	copies   []event    // that may be delivered again
-	// untraced has the requests that failed without writing anything.
-	untraced map[string]bool
 }
 
 // delivery is what befell the current event.
 type delivery struct {
-	forward  bool       // a failure only rolls the deployment back
+	step     cfn.Step
+	struck   bool       // by a fault
 	cutShort bool       // its function was killed, or had little time
 	killed   bool       // it may have come again afterwards
 	twin     cfn.Answer // to a copy at the same time
+	overlaps *event     // that was cancelled, and ran beside it
 	meddled  []func()   // what the oracle must learn of another party's doings
 }
 
@@ -62,38 +67,58 @@ func play(r *rig, seed uint64) (played *transcript) {
 	played = &transcript{seed: seed, tally: map[string]int{}}
 	defer endQuietly()
 	h := &history{site: r.newSite(played), dice: &dice{Rand: rand.New(rand.NewPCG(seed, seed))}, oracle: newOracle(played)}
-	h.slots, h.sent, h.untraced, h.framework = map[string]slot{}, map[string]bool{}, map[string]bool{}, h.oneIn(2)
+	h.slots, h.framework = map[string]slot{}, h.oneIn(2)
 	h.stack = cfn.NewStack(h.namespace, cfn.Provider{AWS: box.AWS, Function: faulty{r.first, h}, Framework: h.framework})
 	h.stack.OnStart, h.stack.OnStep, h.stack.RollbackOrder = h.beforeEvent, h.afterEvent, h.shuffled
 	h.logf("behind the framework: %t", h.framework)
 	defer h.checkLogs()
 
 	h.populate()
-	switch h.IntN(4) {
-	case 0:
-		h.earlyDeployments = 1 + h.IntN(3)
-	case 1:
+	switch h.IntN(6) {
+	case 0, 1:
+		h.servedBy, h.pastDeployments = pick(h.dice, []programs.Release{programs.First, programs.Second}), 1+h.IntN(3)
+	case 2:
 		h.inheritFromCDK()
 	}
 	for range 8 + h.IntN(12) {
-		h.meddleBetween(2)
+		h.passTime()
 		h.deploy()
 	}
-
-	h.logf("delete the stack")
-	h.policies, h.frozen = nil, thing{}
-	h.begin(h.inForce, nil)
-	h.requireNoJam(h.stack.Delete(context.Background()))
-	h.inForce = nil
-	h.checkSettled(false)
+	h.deleteStack()
 	require.NoError(h, h.neighbour.Delete(context.Background()))
 	h.checkNeighbourHasGone(h.observe(h))
 	return played
 }
 
+// passTime lets some minutes go by, or more than a day. A past release goes by real time.
+func (h *history) passTime() {
+	if h.servedBy != "" {
+		return
+	}
+	if h.stalled == nil && h.oneIn(5) {
+		h.logf("a day passes")
+		h.tally["days"]++
+		h.daysPassed = true
+		h.stack.Clock().Advance(25 * time.Hour)
+	} else {
+		h.stack.Clock().Advance(10 * time.Minute)
+	}
+}
+
+func (h *history) deleteStack() {
+	h.logf("delete the stack")
+	h.plan = plan{rare: h.drawRare()}
+	h.begin(h.inForce, nil)
+	h.requireNoJam(h.stack.Delete(context.Background()))
+	h.inForce = nil
+	h.checkSettled(false)
+}
+
 // populate makes what is there before the stack.
 func (h *history) populate() {
-	h.neighbour, h.neighbours = cfn.NewStack("neighbour", h.first.provider(false)), neighbours.clone()
+	provider := h.first.provider(false)
+	provider.Clock = h.stack.Clock()
+	h.neighbour, h.neighbours = cfn.NewStack("neighbour", provider), neighbours.clone()
 	require.NoError(h, h.neighbour.Deploy(context.Background(), h.resources(h.neighbours)...))
 	for cluster := range clusters {
 		_, err := h.makeForeign(thing{manifest, cluster, "m4"})
@@ -120,9 +145,10 @@ func (h *history) inheritFromCDK() {
 	h.logf("CDK's handler made %v", s)
 	h.tally["stacks that CDK's handler made"]++
 	id, r := uuid.NewString(), h.resources(template{s})[0]
-	h.inForce, h.sent[slotKey(r.Name, r.Properties)] = template{s}, true
+	h.inForce = template{s}
 	h.stack.Import(r, id)
 	h.inherited(life{s.name, id}, s, h.observe(h))
+	h.courseOf(life{s.name, id}).inForce = slotKey(r.Name, r.Properties)
 }
 
 func (h *history) resources(tpl template) (resources []cfn.Resource) {
@@ -146,93 +172,6 @@ func (h *history) slotsOf(request cfn.Event) (old, next slot) {
 	return h.slots[slotKey(name, request.OldResourceProperties)], h.slots[slotKey(name, request.ResourceProperties)]
 }
 
-// draft draws the next template: an edit of the one in force, the one before it, or another try at one that failed.
-func (h *history) draft() *author {
-	for {
-		a := &author{dice: h.dice, old: h.inForce, next: h.inForce.clone(), seen: h.last, early: h.earlyDeployments > 0}
-		if h.other != nil && !a.early && h.oneIn(8) {
-			a.next = h.other.clone()
-			h.tally["edit: revert or try again"]++
-		} else {
-			for range 1 + h.IntN(3) {
-				h.tally["edit: "+a.edit()]++
-			}
-		}
-		if a.arrange() || !h.meets(givenBeforeTaken) {
-			return a
-		}
-	}
-}
-
-func (h *history) deploy() {
-	a := h.draft()
-	for _, s := range a.backups {
-		h.restoreElsewhere(s)
-	}
-	intended := a.next.clone()
-	h.policies, h.frozen = map[string]policy{}, thing{}
-	rollBack := h.oneIn(2)
-	if rollBack && !a.early && len(a.next) > 0 {
-		h.spoil(a.next, pick(h.dice, []flaw{"", "", "", invalid, invalid, unready, unready, garbled, hurried, doomed, guarded, frozen}))
-	}
-	deploy, title := h.stack.Deploy, "deploy"
-	if rollBack {
-		deploy, title = h.stack.DeployAndRollBack, "deploy and roll back"
-	}
-	h.logf("%s (first release: %t):", title, a.early)
-	for _, s := range a.next {
-		h.logf("  - %v", s)
-	}
-
-	h.foresee(a.next, rollBack)
-	h.begin(h.inForce, a.next)
-	err := deploy(context.Background(), h.resources(a.next)...)
-	// The failure that began a rollback has been judged with its event.
-	if failure, ok := errors.AsType[*cfn.Failure](err); ok && strings.HasSuffix(failure.Status, "ROLLBACK_COMPLETE") {
-		rollBack, err = true, nil
-	}
-	h.requireNoJam(err)
-	if h.other = intended; !rollBack {
-		h.inForce, h.other = a.next, h.inForce
-	}
-	h.earlyDeployments = max(0, h.earlyDeployments-1)
-	h.checkSettled(rollBack)
-	h.renewCopiedTargets()
-}
-
-// spoil gives the flaw to a resource that can have it, if there is one.
-func (h *history) spoil(next template, f flaw) {
-	for _, i := range h.Perm(len(next)) {
-		s, old := &next[i], h.inForce.named(next[i].name)
-		updated := old.name != "" && old.target() == s.target()
-		fits := map[flaw]bool{
-			garbled: true, invalid: names[s.kind] != nil, unready: s.hasObjects(), doomed: old.name != "" && names[s.kind] != nil,
-			hurried: updated && (s.hasObjects() || s.kind == patch), guarded: updated && s.hasObjects(), frozen: updated,
-		}[f]
-		if !fits || f == guarded && old.keep && h.meets(keptWebhook) {
-			continue
-		}
-		switch f {
-		case guarded:
-			h.policies[s.name] = h.guard(old, *s)
-		case frozen:
-			unchanged := where(s.objects(), func(th thing) bool {
-				v, live := s.valueOf(th), h.last.states[th]
-				return th.ordinary() && old.valueOf(th) == v && live.value == v && live.keys == v &&
-					len(next.listers(th)) == 1 && len(h.inForce.listers(th)) == 1
-			})
-			if len(unchanged) == 0 {
-				continue
-			}
-			h.frozen, h.policies[s.name] = unchanged[0], h.freeze(unchanged[0])
-			h.logf("a policy forbids %v", h.frozen)
-		}
-		s.flaw, s.quirk = f, ""
-		h.tally["flaw: "+string(f)]++
-		return
-	}
-}
-
 func (h *history) requireNoJam(err error) {
 	if h.symptom != "" {
 		h.FailNow()
@@ -240,33 +179,39 @@ func (h *history) requireNoJam(err error) {
 	h.must(err == nil, "the stack is stuck: %v", err)
 }
 
-func (h *history) beforeEvent(step cfn.Step) {
-	h.delivery = delivery{forward: !event{Step: step}.rollsBack() && step.Event.RequestType != "Delete"}
-	if !h.delivery.forward && h.earlyDeployments == 1 && h.oneIn(2) {
-		h.logf("  the checkout takes over")
-		h.earlyDeployments = 0
-	}
-}
+func (h *history) beforeEvent(step cfn.Step) { h.delivery = delivery{step: step} }
 
 func (h *history) afterEvent(step cfn.Step) {
 	defer endQuietly()
 	if h.symptom != "" {
 		return
 	}
+	e := h.judge(step)
+	h.plan.events = append(h.plan.events, e)
+	h.removeKeptFlaw(e)
+	h.copyEvents(e)
+	h.meddleSometimes(12)
+}
+
+// removeKeptFlaw deletes the Deployment of a failed Update by hand, if Prune has been turned off since it was in force.
+func (h *history) removeKeptFlaw(e event) {
+	prunedBefore := slices.ContainsFunc(e.unfinished, func(s slot) bool { return !s.keep })
+	if e.updates() && e.Answer.OK() && e.next.keep && prunedBefore && h.meets(mixedWishes) {
+		c := collection{e.next.cluster, h.namespace, deployments}
+		if err := h.client(c).Delete(context.Background(), string(unready), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+			require.NoError(h, err)
+		}
+	}
+}
+
+// judge holds an event that has ended, or been cancelled, to the promises.
+func (h *history) judge(step cfn.Step) event {
 	h.meddling.Lock()
 	how := h.delivery
 	h.meddling.Unlock()
 
 	request, answer := step.Event, step.Answer
-	key := slotKey(request.LogicalResourceID, request.ResourceProperties)
-	e := event{Step: step, cutShort: how.cutShort, killed: how.killed, early: h.earlyDeployments > 0, familiar: h.sent[key], before: h.last}
-	e.old, e.next = h.slotsOf(request)
-	h.sent[key] = true
-	now := h.observe(h)
-	e.shortOfAdditions = e.cutShort && e.next.flaw != hurried && !slices.ContainsFunc(e.next.things(), func(th thing) bool {
-		replaced := !h.holds[e.life()][th] && now.states[th].value != e.old.valueOf(th)
-		return e.old.lists(th) && now.has(th) && !replaced && now.states[th].value != e.next.valueOf(th)
-	})
+	e, now := h.eventOf(step, how), h.observe(h)
 	cause, _, _ := strings.Cut(strings.TrimPrefix(answer.Reason, "SUCCESS"), "\n")
 	h.logf("  %s %s (%.4s): %s %.400s%s", request.RequestType, e.next.name, request.RequestID, answer.Status, cause, changes(h.last, now))
 	h.tally["events"]++
@@ -282,15 +227,28 @@ func (h *history) afterEvent(step cfn.Step) {
 	}
 	h.checkAnswer(e)
 	h.check(e, how.meddled, now)
-	h.copyEvents(e, len(how.meddled) > 0)
-	h.meddleBetween(12)
+	return e
+}
+
+func (h *history) eventOf(step cfn.Step, how delivery) event {
+	request := step.Event
+	e := event{
+		Step: step, before: h.last, date: h.stack.Clock().Date(request), servedBy: h.servedBy,
+		cutShort: how.cutShort, killed: how.killed, overlaps: how.overlaps, reverts: h.plan.reverts,
+	}
+	e.old, e.next = h.slotsOf(request)
+	if h.stalled != nil {
+		e.unfinished = h.stalled.unfinished[e.next.name]
+	}
+	e.mayReturn = e.updates() && (e.rollsBack() || h.courseOf(e.life()).mayReturn(e))
+	return e
 }
 
 func (h *history) checkSettled(rolledBack bool) {
 	h.settle(h.inForce, rolledBack, h.stack.ID)
-	for _, name := range h.inventories(h, h.stack.ID) {
-		s := h.inForce.named(name)
-		h.must(s.name != "" && (s.variant || len(s.values) == 0), "the inventory of %s remains", name)
+	for _, l := range h.ledgers(h, h.stack.ID) {
+		s := h.inForce.named(l.resource)
+		h.must(s.kind == manifest && s.cluster == l.cluster, "the ledger of %s remains in cluster %d", l.resource, l.cluster)
 	}
 	for cluster := range clusters {
 		for _, c := range []collection{{cluster, h.namespace, deployments}, {cluster, "", webhooks}} {
@@ -300,7 +258,7 @@ func (h *history) checkSettled(rolledBack bool) {
 }
 
 func (h *history) checkLogs() {
-	lines := slices.Concat(h.early.log(), h.second.log(), h.first.log())
+	lines := slices.Concat(h.past[programs.First].log(), h.past[programs.Second].log(), h.second.log(), h.first.log())
 	if h.symptom != "" {
 		h.logf("the log's end:\n%s", strings.Join(lines[max(0, len(lines)-40):], "\n"))
 	}

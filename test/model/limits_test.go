@@ -23,65 +23,29 @@ var (
 		"the function is killed during a Create behind CDK's framework",
 		"The framework sends no Delete, so no code runs again. What was written is left.",
 	}
-	killedAtTheEnd = limit{
-		"an Update is cut short after it has written everything",
-		"The cluster is just as after a success, so it is undone as one: what that would leave is left.",
+	afterItsLedger = limit{
+		"an event or its rollback finds no ledger, because the resource has been deleted, or the event was cancelled before its first write",
+		"It cannot be told from a new event. What it makes is left, and a mistake that CDK's handler accepted is refused.",
 	}
-	killedBeforeAdding = limit{
-		"an Update is killed when all that it has yet to write is new, missing or replaced by someone, and comes again late",
-		"Its rollback sees the same as after a success whose objects someone has removed or replaced. The copy changes nothing, but answers SUCCESS.",
+	claimMissing = limit{
+		"a resource lists a thing without a claim, because someone removed the record or CDK's handler made the thing",
+		"Nothing says who made it or holds it. It is left, unless an Update claims it again. Another holder cannot know of this one, and may delete it.",
 	}
-	repeatedEvent = limit{
-		"the latest event that a resource has recorded comes again after it failed, or after someone has edited what it wrote",
-		"Lambda sends an event again when its function dies, so the copy must finish the work. It writes only what the template says.",
+	claimCopied = limit{
+		"someone copies a thing together with its record",
+		"A claim of the first release records no place, so it passes for a holder of the copy. A copied patch target goes back to the patch that it came with.",
 	}
-	untracedEvent = limit{
-		"an event that left no record, as when it could write nothing, comes again late, and no claim is more than five seconds younger than it",
-		"Its date proves nothing, so it is a new event.",
+	editLikeRollback = limit{
+		"after an object has changed hands, a deployment does what its rollback would",
+		"No event is marked as a rollback. If the taker drops the object within a day, it is left for the giver. A giver that goes back to the same properties needs no Overwrite.",
 	}
-	unwitnessedRollback = limit{
-		"a policy refuses every write to all that a manifest's rollback lists, and the Update that it undid comes again late",
-		"That Update's record went with its additions, and the role need not be able to write anything else. It is a new event, and what it adds is left.",
-	}
-	forgottenEvent = limit{
-		"an event comes again after nothing that it lists has a record of its resource, or after ten later ones in five seconds",
-		"It cannot be told from a new event. What it makes is left.",
-	}
-	recordLost = limit{
-		"someone removes a thing's record, or re-creates the thing without it",
-		"Nothing says any more who made it or holds it. It is left, unless an Update that lists it before and after claims it again.",
-	}
-	sharedRecordLost = limit{
-		"someone removes the record of a thing that has several holders, of a release's object, or of a release that shares objects",
-		"Each holder then sees a thing that only it lists, and none can know of the others. One of them may delete it.",
-	}
-	unclaimedHolder = limit{
-		"a resource lists an object without a claim, and another takes it",
-		"The taker sees an object of nobody's. It leaves it, with its own content, unless DeleteAdopted tells it not to.",
-	}
-	revertLikeRollback = limit{
-		"a deployment goes back to properties that a resource has had before",
-		"No event is marked as a rollback. What the resource once took from another is left, in case that one takes it back. An object that matches is not written, so a taker that goes may still put back what it found.",
-	}
-	addedTwice = limit{
-		"two Updates add the same object, and are rolled back in the order in which they came",
-		"The second cannot tell this from a move whose giver has its rollback yet to come. The object is left for it.",
-	}
-	unknownCourse = limit{
-		"an Update of what CDK's handler made has a mistake that this handler accepted",
-		"Without a claim it may be a rollback, which must not be refused. So the mistake passes.",
-	}
-	deleteLikeRollback = limit{
-		"an object moves out of a chart that is renamed at the same time, and its new holder is deleted within a day",
-		"That may be the rollback, in which the chart's turn can come later. The object is left for it.",
-	}
-	succeededAndRolledBack = limit{
-		"an event succeeds and its stack then rolls back",
-		"That is what a later edit or removal looks like: Prune false leaves additions, and what was adopted keeps its new content.",
+	rollbackLikeEdit = limit{
+		"an event has done all its work when its stack rolls back",
+		"That is what a later edit or removal looks like. Prune false leaves additions, even a webhook that refuses the rollback, and what was adopted keeps its new content.",
 	}
 	writtenSince = limit{
-		"another holder writes an object between its taking and the taker's going, even in an event that then fails",
-		"That holder may rely on what it found there, so what the taker wrote is left.",
+		"a day passes, or another holder writes the object, between its taking and the taker's going",
+		"Others may rely on what they found there, so what the taker wrote is left.",
 	}
 	driftedRelease = limit{
 		"a release goes back, and one of its objects had been changed beforehand",
@@ -91,29 +55,17 @@ var (
 		"an add-on is taken, and the function is killed, or the taker goes after its event has ended",
 		"A tag cannot hold the old settings, so the new ones are left.",
 	}
-	keptWebhook = limit{
-		"an Update with Prune false adds a webhook that refuses its old objects, and succeeds",
-		"The template forbids deleting the webhook, so it is left, and refuses the rollback.",
-	}
 	handedOver = limit{
 		"an object has Helm's annotations of a release that is left installed, or is a copy of one that has",
 		"That is how Helm says that a release holds an object. It is left for as long as the release may list it.",
 	}
-	copiedWithoutPlace = limit{
-		"someone copies a thing that has a claim of the first release, and another resource takes the copy",
-		"That claim records no place, so it passes for a holder. The copy is left, with the taker's content.",
-	}
-	droppedWithoutTrace = limit{
-		"the first Update since the first release drops an object, and ends before it has written to it",
-		"That release's claim records no place, so the rollback looks like an Update that lists a copy. The object counts as adopted, and is left.",
-	}
-	restoredWithoutPlace = limit{
-		"someone restores an object with a claim of the first release, and the next Update drops it",
-		"That looks like the rollback of an Update that listed a copy and wrote nothing. The object is left.",
-	}
 	mixedWishes = limit{
-		"of two holders, one says to keep a thing or to delete it though adopted, and the other does not",
-		"The templates disagree, and either outcome follows one of them.",
+		"two holders, or the properties of two events, disagree on whether to keep a thing or to delete it though adopted",
+		"Either outcome follows one of them.",
+	}
+	twoFaults = limit{
+		"two rare faults, such as a killed function and a lost record, meet on one thing",
+		"The thing may be left, and the log says why.",
 	}
 )
 

@@ -24,24 +24,40 @@ type meddling struct {
 }
 
 var meddlings = map[string]meddling{
-	"labelled":             {func(_ *history, th thing) bool { return th.kind != addon }, (*history).label},
-	"overwrote":            {(*history).isWritable, (*history).overwrite},
-	"re-created":           {(*history).mayLoseRecord, (*history).recreate},
-	"stripped":             {func(h *history, th thing) bool { return th.ordinary() && h.mayLoseRecord(th) }, (*history).strip},
-	"unrecorded":           {(*history).mayLoseRelease, (*history).deleteRecord},
-	"restored":             {func(_ *history, th thing) bool { return th.ordinary() }, (*history).restoreInPlace},
-	"copied":               {func(_ *history, th thing) bool { return th.ordinary() }, (*history).copyAway},
-	"updated, as a holder": {(*history).isNeighbours, (*history).updateNeighbour},
+	"labelled":              {func(_ *history, th thing) bool { return th.kind != addon }, (*history).label},
+	"overwrote":             {(*history).isWritable, (*history).overwrite},
+	"updated, as a holder":  {(*history).isNeighbours, (*history).updateNeighbour},
+	"re-created":            {(*history).mayLoseRecord, (*history).recreate},
+	"stripped":              {func(h *history, th thing) bool { return th.ordinary() && h.mayLoseRecord(th) }, (*history).strip},
+	"unrecorded":            {(*history).mayLoseRelease, (*history).deleteRecord},
+	"deleted the ledger of": {func(h *history, th thing) bool { return len(h.ledgersOf(th)) > 0 }, (*history).deleteLedger},
+	"restored":              {func(_ *history, th thing) bool { return th.ordinary() }, (*history).restoreInPlace},
+	"copied":                {func(_ *history, th thing) bool { return th.ordinary() }, (*history).copyAway},
 }
 
-// meddleBetween has another party act, one time in so many, on a thing that a template lists.
-func (h *history) meddleBetween(odds int) {
-	if !h.oneIn(odds) || h.earlyDeployments > 0 {
+var (
+	// handEdits may come at any time, and tamperings only as a deployment's rare fault.
+	handEdits  = []string{"labelled", "overwrote", "overwrote", "overwrote", "updated, as a holder"}
+	tamperings = []string{"re-created", "stripped", "unrecorded", "deleted the ledger of", "restored", "copied"}
+)
+
+// meddleSometimes has another party edit a thing one time in so many, and tamper with one if that is due.
+func (h *history) meddleSometimes(odds int) {
+	if h.servedBy != "" {
 		return
 	}
-	what := pick(h.dice, append(slices.Sorted(maps.Keys(meddlings)), "overwrote", "overwrote"))
+	if h.oneIn(odds) {
+		h.meddle(pick(h.dice, handEdits))
+	}
+	if h.strikes(tampering) {
+		h.meddle(pick(h.dice, tamperings))
+	}
+}
+
+// meddle picks a thing that a template lists.
+func (h *history) meddle(what string) {
 	things := where(allThings, func(th thing) bool {
-		return h.last.has(th) && th != h.frozen && (h.inForce.lists(th) || h.round.next.lists(th)) && meddlings[what].reaches(h, th)
+		return h.last.has(th) && th != h.plan.frozen && (h.inForce.lists(th) || h.round.next.lists(th)) && meddlings[what].reaches(h, th)
 	})
 	if len(things) == 0 {
 		return
@@ -50,10 +66,44 @@ func (h *history) meddleBetween(odds int) {
 	learn, err := meddlings[what].do(h, th, h.fresh(theirPrefix))
 	require.NoError(h, err)
 	learn()
+	h.notice(what, th)
+}
+
+func (h *history) notice(what string, th thing) {
 	now := h.observe(h)
 	h.logf("  someone %s %v%s", what, th, changes(h.last, now))
 	h.tally["someone "+what]++
 	h.last = now
+}
+
+// reuseName has another party make an object under a name that the stack has given up, and that a revert would want again.
+func (h *history) reuseName() {
+	free := where(allThings, func(th thing) bool {
+		return th.ordinary() && h.other.lists(th) && !h.inForce.lists(th) && !h.last.has(th)
+	})
+	if len(free) == 0 {
+		return
+	}
+	th := pick(h.dice, free)
+	_, err := h.makeForeign(th)
+	require.NoError(h, err)
+	delete(h.known, th)
+	h.facts(th).fate = foreign
+	h.notice("made", th)
+}
+
+// ledgersOf returns those of the manifests in force that list the thing.
+func (h *history) ledgersOf(th thing) []ledger {
+	return where(h.ledgers(h, h.stack.ID), func(l ledger) bool { return l.cluster == th.cluster && h.inForce.named(l.resource).lists(th) })
+}
+
+func (h *history) deleteLedger(th thing, _ string) (func(), error) {
+	l := h.ledgersOf(th)[0]
+	err := h.client(collection{l.cluster, "default", "configmaps"}).Delete(context.Background(), l.name, metav1.DeleteOptions{})
+	return func() {
+		h.forgetCopies(th)
+		h.ledgerLost(l.resource)
+	}, err
 }
 
 // meddler returns what another party does in the middle of an event, to a thing that the resource holds.
@@ -64,7 +114,7 @@ func (h *history) meddler(request cfn.Event, recreate bool) func() {
 	}
 	things := where(allThings, func(th thing) bool {
 		_, held := h.holds[life{request.LogicalResourceID, request.PhysicalResourceID}][th]
-		return held && h.last.has(th) && th != h.frozen && meddlings[what].reaches(h, th)
+		return held && h.last.has(th) && th != h.plan.frozen && meddlings[what].reaches(h, th)
 	})
 	if len(things) == 0 {
 		return nil
@@ -111,7 +161,7 @@ func (h *history) mayLoseRecord(th thing) bool {
 	// A resource whose Update has failed to drop it is about to have it again.
 	shared := len(h.holders(th)) > 1 || len(h.inForce.listers(th)) > 1 || h.facts(th).neighbours
 	inRelease := h.last.states[th].release != "" || len(h.last.installedWith(th)) > 0
-	return !shared && !inRelease || !h.meets(sharedRecordLost)
+	return !shared && !inRelease || !h.meets(claimMissing)
 }
 
 func (h *history) recreate(th thing, _ string) (func(), error) {
@@ -133,7 +183,7 @@ func (h *history) mayLoseRelease(th thing) bool {
 	}
 	ours := slices.Concat(h.inForce, h.round.next).listers(th)
 	shared := slices.ContainsFunc(ours, func(s slot) bool { return len(s.objects()) > 0 || s.name != ours[0].name })
-	return !shared && !h.facts(th).neighbours || !h.meets(sharedRecordLost)
+	return !shared && !h.facts(th).neighbours || !h.meets(claimMissing)
 }
 
 // deleteRecord removes the Secret that has a release's claims.
@@ -143,7 +193,13 @@ func (h *history) deleteRecord(th thing, _ string) (func(), error) {
 	if apierrors.IsNotFound(err) {
 		err = nil
 	}
-	return func() { h.forgetCopies(th); h.recordLost(th) }, err
+	return func() {
+		h.forgetCopies(th)
+		h.recordLost(th)
+		for name := range h.facts(th).listedBy {
+			h.ledgerLost(name)
+		}
+	}, err
 }
 
 // restoreInPlace gives the object another uid and no field managers, and leaves the rest.
@@ -156,7 +212,7 @@ func (h *history) restoreInPlace(th thing, _ string) (func(), error) {
 	if err == nil {
 		_, err = h.restore(c, obj)
 	}
-	return func() { h.facts(th).restored = true }, err
+	return func() {}, err
 }
 
 // copyAway copies the object to a name that a template may list later.

@@ -14,26 +14,23 @@ import (
 	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 )
 
-// blindfold edits the claims of each record on their way to a function, which then acts as if one of its checks were
-// broken. docs/ownership.md describes their format. The event is zero outside the stack's own sequences.
-type blindfold func(event cfn.Event, claims []object) []object
+// blindfold edits each object's record on its way to a function, which then acts as if one of its checks were broken.
+// docs/formats.md describes the record. The event is zero outside the stack's own sequences.
+type blindfold func(event cfn.Event, record object)
 
 // hideOtherClaims makes a Delete believe that it holds the last claim.
-func hideOtherClaims(event cfn.Event, claims []object) []object {
-	return where(claims, func(claim object) bool {
-		return event.RequestType != "Delete" || claim["stack"] == event.StackID && claim["resource"] == event.LogicalResourceID
+func hideOtherClaims(event cfn.Event, record object) {
+	claims, _ := record["claims"].([]any)
+	if event.RequestType != "Delete" || record["adopted"] != nil {
+		return
+	}
+	record["claims"] = where(claims, func(claim any) bool {
+		return claim.(object)["stack"] == event.StackID && claim.(object)["resource"] == event.LogicalResourceID
 	})
 }
 
-// hideEarlierRequests makes a late copy of an event look like a new one.
-func hideEarlierRequests(_ cfn.Event, claims []object) []object {
-	for _, claim := range claims {
-		if requests, _ := claim["requests"].([]any); len(requests) > 1 {
-			claim["requests"] = requests[len(requests)-1:]
-		}
-	}
-	return claims
-}
+// hideAdoption makes a resource believe that it made what it has adopted.
+func hideAdoption(_ cfn.Event, record object) { delete(record, "adopted") }
 
 const claimsMember = `"cfnkube.io/claims":`
 
@@ -53,13 +50,11 @@ func (b blindfold) editReplies(event cfn.Event, server http.Handler) http.Handle
 		w.WriteHeader(reply.Code)
 		_, _ = fmt.Fprint(w, claimsInReply.ReplaceAllStringFunc(reply.Body.String(), func(member string) string {
 			var text string
-			var record map[string]json.RawMessage
-			var claims []object
-			if json.Unmarshal([]byte(member[len(claimsMember):]), &text) != nil || json.Unmarshal([]byte(text), &record) != nil ||
-				json.Unmarshal(record["claims"], &claims) != nil || record["adopted"] != nil {
+			var record object
+			if json.Unmarshal([]byte(member[len(claimsMember):]), &text) != nil || json.Unmarshal([]byte(text), &record) != nil {
 				return member
 			}
-			record["claims"] = json.RawMessage(asJSON(b(event, claims)))
+			b(event, record)
 			return claimsMember + asJSON(asJSON(record))
 		}))
 	})
@@ -70,8 +65,8 @@ func TestTheModelCatchesBrokenChecks(t *testing.T) {
 		blindfold blindfold
 		symptom   string
 	}{
-		"claims":     {hideOtherClaims, deletedInUse},
-		"duplicates": {hideEarlierRequests, copyHadEffect},
+		"claims":   {hideOtherClaims, deletedInUse},
+		"adoption": {hideAdoption, deletedForeign},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := &campaign{blindfold: broken.blindfold, draw: func(c *campaign, n int) (uint64, bool) {

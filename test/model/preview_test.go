@@ -40,13 +40,13 @@ type forecast struct {
 }
 
 func (h *history) mayPreview() bool {
-	return *previews && h.earlyDeployments == 0 && h.blindfold == nil
+	return *previews && h.servedBy == "" && h.blindfold == nil
 }
 
 // foresee previews the way to the next template.
 func (h *history) foresee(next template, rollsBack bool) {
-	if h.forecast = (forecast{map[string]preview.Outcome{}, h.observe(h)}); !h.mayPreview() || h.frozen != (thing{}) {
-		return // a policy judges the events of one resource only
+	if h.forecast = (forecast{map[string]preview.Outcome{}, h.observe(h)}); !h.mayPreview() || h.plan.frozen != (thing{}) || h.stalled != nil {
+		return // a policy judges the events of one resource only, and a stalled stack has events that no template shows
 	}
 	token := h.first.ARN()
 	if h.framework {
@@ -90,11 +90,11 @@ func (h *history) foresee(next template, rollsBack bool) {
 func (h *history) preview(steps []preview.Step) []preview.Outcome {
 	var writes atomic.Int32
 	var denies policy
-	if h.frozen != (thing{}) { // a guard comes and goes with its webhook, which the front cannot see in a preview
-		denies = h.policies[steps[0].LogicalResourceID]
+	if h.plan.frozen != (thing{}) { // a guard comes and goes with its webhook, which the front cannot see in a preview
+		denies = h.plan.policies[steps[0].LogicalResourceID]
 	}
 	h.intercept(cfn.Event{}, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") {
+		if isWrite(r) {
 			writes.Add(1)
 		}
 		next.ServeHTTP(w, r)
@@ -134,7 +134,7 @@ func (h *history) preview(steps []preview.Step) []preview.Outcome {
 
 // servePreviewed serves an event, and holds its preview to what it does.
 func (h *history) servePreviewed(ctx context.Context, payload []byte) ([]byte, error) {
-	if !h.mayPreview() {
+	if !h.mayPreview() || h.plan.cancellation.awaits(h.delivery.step.Event) {
 		return h.serve(ctx, payload)
 	}
 	var e cfn.Event
@@ -150,17 +150,17 @@ func (h *history) servePreviewed(ctx context.Context, payload []byte) ([]byte, e
 			PhysicalResourceID: e.PhysicalResourceID, Properties: e.ResourceProperties, OldProperties: e.OldResourceProperties, RetainReplaced: true,
 		}})[0], "by themselves"
 	}
-	before, faults := h.objects(), h.faults()
+	before, dated := h.objects(), h.dependsOnDate()
 	out, err := h.serve(ctx, payload)
 	var answer cfn.Answer
 	_ = json.Unmarshal(out, &answer) // behind the framework a failure is an error
 	_, s := h.slotsOf(e)
-	failed, struck := err != nil || answer.Status == "FAILED", h.faults() > faults || s.flaw == hurried
-	if h.forecast.from = h.observe(h); failed || struck {
+	failed, struck := err != nil || answer.Status == "FAILED", h.delivery.struck || h.delivery.cutShort
+	if h.forecast.from = h.observe(h); failed || struck || dated {
 		h.forecast.outcomes = nil
 	}
-	if struck {
-		h.tally["previews: not compared, for a fault"]++
+	if struck || dated {
+		h.tally["previews: not compared, for a fault or a date"]++
 		return out, err
 	}
 	h.tally["previews: compared, "+how]++
@@ -176,13 +176,22 @@ func (h *history) servePreviewed(ctx context.Context, payload []byte) ([]byte, e
 	return out, err
 }
 
-func (h *history) faults() (n int) {
-	for what, count := range h.tally {
-		if strings.HasPrefix(what, "fault: ") {
-			n += count
-		}
+// dependsOnDate reports whether the event may go another way for the days that have passed on the stack's clock.
+// A preview has no date, and goes by real time.
+func (h *history) dependsOnDate() bool {
+	step := h.delivery.step
+	step.Answer.PhysicalResourceID = step.Event.PhysicalResourceID
+	e := h.eventOf(step, delivery{})
+	if !h.daysPassed || e.rollsBack() {
+		return false
 	}
-	return n
+	if e.updates() && !e.mayReturn && h.courseOf(e.life()).hasHad(e) {
+		return true
+	}
+	return slices.ContainsFunc(e.things(), func(th thing) bool {
+		f := h.facts(th)
+		return th.kind != patch && e.drops(th) && (len(f.listedBy) > 1 || f.neighbours || f.isCopy)
+	})
 }
 
 var kindOf = map[string]string{

@@ -79,11 +79,11 @@ func (at site) objectsOf(s slot) []object {
 	switch s.flaw {
 	case invalid: // refused after any ConfigMap has been written, in words that repeat the secret
 		objects = append(objects, at.object("v1", "Service", "invalid", object{"spec": object{"type": planted}}))
-	case unready:
+	case unready, waiting:
 		labels := object{"app": "unready"}
 		pod := object{"metadata": object{"labels": labels}, "spec": object{"containers": []object{{"name": "app", "image": "app"}}}}
 		spec := object{"selector": object{"matchLabels": labels}, "template": pod}
-		objects = append(objects, at.object("apps/v1", "Deployment", "unready", object{"spec": spec}))
+		objects = append(objects, at.object("apps/v1", "Deployment", string(s.flaw), object{"spec": spec}))
 	case guarded: // the front refuses in its name, since the API server would take a second to notice it
 		clusterWide := object{"metadata": object{"name": at.namespace}}
 		objects = append(objects, at.object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "", clusterWide))
@@ -116,7 +116,7 @@ func (at site) resource(s slot) cfn.Resource {
 	switch p["ClusterName"] = at.clusterNames[s.cluster]; s.flaw {
 	case garbled:
 		p["IgnoreDeleteErrors"] = "perhaps"
-	case unready:
+	case unready, waiting:
 		p["Wait"], p["Timeout"] = true, 20
 	case hurried:
 		p["ServiceTimeout"] = 2

@@ -21,6 +21,7 @@ import (
 	"github.com/cfnkube/cfnkube/internal/sandbox"
 	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
+	"github.com/cfnkube/cfnkube/internal/sandbox/programs"
 )
 
 // rig plays one history after another. It has two EKS clusters, and functions that stay warm until they are killed.
@@ -32,8 +33,10 @@ type rig struct {
 	listings     listings
 	addonsMade   [2]atomic.Int64
 	chartURL     string
-	// first serves every event, second the copies that arrive at the same time, and early runs the first release.
-	first, second, early *lambda
+	// first serves every event but those that run beside another, which second serves, through the gate.
+	first, second *lambda
+	gate          *gate
+	past          map[programs.Release]*lambda
 	// blindfold, if set, keeps something from the functions, so that they go wrong.
 	blindfold blindfold
 }
@@ -41,8 +44,12 @@ type rig struct {
 var serial atomic.Int64
 
 func newRig(t *testing.T) *rig {
-	r := &rig{first: newLambda(t), second: newLambda(t), early: newLambda(t)}
-	r.early.binaries = firstRelease
+	r := &rig{first: newLambda(t), second: newLambda(t), past: map[programs.Release]*lambda{}}
+	r.gate = newGate(t, r.second)
+	for release, binaries := range pastBinaries {
+		r.past[release] = newLambda(t)
+		r.past[release].binaries = binaries
+	}
 	if *soak { // it has more processes than cores, and memory to spare
 		r.first.env = []string{"GOMAXPROCS=1", "GOGC=400"}
 	}
@@ -107,6 +114,8 @@ func (r *rig) newSite(t require.TestingT) site {
 type lambda struct {
 	binaries map[string]string // to run in place of the checkout's
 	env      []string
+	// key, if set, begins its functions' access keys, by which their requests can be told from all others.
+	key string
 
 	mu      sync.Mutex // guards the rest
 	running map[string]*sandbox.Function
@@ -148,6 +157,9 @@ func (l *lambda) function(ctx context.Context, name string) (_ *sandbox.Function
 	defer l.mu.Unlock()
 	if l.running[name] == nil {
 		env := append([]string{"CFNKUBE_FAULT_RETRY_SECONDS=40", "CFNKUBE_NOT_YET_RETRY_SECONDS=10"}, l.env...)
+		if l.key != "" {
+			env = append(env, "AWS_ACCESS_KEY_ID="+l.key+strings.ToUpper(name))
+		}
 		options := sandbox.FunctionOptions{Timeout: time.Minute, Env: env, Binary: l.binaries[name], Aliases: aliases()}
 		l.running[name], err = box.StartFunction(ctx, name, options)
 	}

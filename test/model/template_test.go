@@ -58,12 +58,13 @@ var allThings = func() (all []thing) {
 	return all
 }()
 
-// flaw is what a resource has in a deployment that is going to roll back.
+// flaw is what a resource has in a deployment that is going to fail.
 type flaw string
 
 const (
 	invalid flaw = "invalid" // it is refused, after writing where its type can
 	unready flaw = "unready" // it writes everything, and its wait fails
+	waiting flaw = "waiting" // it writes everything, and waits until it is cancelled
 	garbled flaw = "garbled" // its properties do not parse
 	hurried flaw = "hurried" // it has little time, and a write hangs
 	doomed  flaw = "doomed"  // its function is killed
@@ -126,6 +127,14 @@ func (s slot) things() (things []thing) {
 
 func (s slot) objects() []thing {
 	return where(s.things(), func(th thing) bool { return th.kind == manifest })
+}
+
+func (s slot) without(things []thing) slot {
+	s.values = maps.Clone(s.values)
+	for _, th := range things {
+		delete(s.values, th.name)
+	}
+	return s
 }
 
 func (s slot) lists(th thing) bool { return s.valueOf(th) != "" }

@@ -197,8 +197,8 @@ type Plan func(put Put) error
 // Put creates or updates one resource.
 type Put = func(Resource) (Answer, error)
 
-// inTurn makes each resource depend on those before it.
-func inTurn(resources []Resource) Plan {
+// InTurn makes each resource depend on those before it.
+func InTurn(resources []Resource) Plan {
 	return func(put Put) error {
 		for _, r := range resources {
 			if err := r.validate(); err != nil {
@@ -218,12 +218,12 @@ func inTurn(resources []Resource) Plan {
 
 // Deploy is [Stack.Run] for resources that each depend on the one before.
 func (s *Stack) Deploy(ctx context.Context, resources ...Resource) error {
-	return s.Run(ctx, inTurn(resources))
+	return s.Run(ctx, InTurn(resources))
 }
 
 // DeployAndRollBack is [Stack.RunAndRollBack] for resources that each depend on the one before.
 func (s *Stack) DeployAndRollBack(ctx context.Context, resources ...Resource) error {
-	return s.RunAndRollBack(ctx, inTurn(resources))
+	return s.RunAndRollBack(ctx, InTurn(resources))
 }
 
 // Run creates or updates the stack, and rolls back if a resource fails. The error is then a [*Failure].

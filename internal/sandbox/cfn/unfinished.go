@@ -21,7 +21,7 @@ const (
 
 // DeployWithoutRollback is [Stack.RunWithoutRollback] for resources that each depend on the one before.
 func (s *Stack) DeployWithoutRollback(ctx context.Context, old OldProperties, resources ...Resource) error {
-	return s.RunWithoutRollback(ctx, old, inTurn(resources))
+	return s.RunWithoutRollback(ctx, old, InTurn(resources))
 }
 
 // RunWithoutRollback is [Stack.Run] with rollback turned off. After a [*Failure] all stays as it is, and nothing is cleaned up.
@@ -38,6 +38,13 @@ func (s *Stack) RunWithoutRollback(ctx context.Context, old OldProperties, plan 
 	}
 	for _, in := range d.next {
 		s.keep(in, old)
+	}
+	// No one template gives the order of what the stack has now, so each depends on all that came before it.
+	var before []string
+	for _, instances := range [][]instance{s.replaced, s.live} {
+		for i := range instances {
+			instances[i].After, before = slices.Clone(before), append(before, instances[i].Key())
+		}
 	}
 	s.exists = true
 	return endingIn(d.operation+"_FAILED", err)
@@ -59,6 +66,10 @@ func (s *Stack) keep(in instance, old OldProperties) {
 		if in.answer.PhysicalResourceID != s.live[i].answer.PhysicalResourceID {
 			s.replaced = append(s.replaced, s.live[i])
 		}
+		// A resource may have come back to what it had replaced.
+		s.replaced = slices.DeleteFunc(s.replaced, func(old instance) bool {
+			return old.Key() == in.Key() && old.answer.PhysicalResourceID == in.answer.PhysicalResourceID
+		})
 		s.live[i] = in
 	}
 }
@@ -78,7 +89,7 @@ func (s *Stack) removeFailedCreates(ctx context.Context) error {
 
 // DeployAndCancel is [Stack.RunAndCancel] for resources that each depend on the one before.
 func (s *Stack) DeployAndCancel(ctx context.Context, until func(), resources ...Resource) error {
-	return s.RunAndCancel(ctx, until, inTurn(resources))
+	return s.RunAndCancel(ctx, until, InTurn(resources))
 }
 
 // RunAndCancel is a deployment in which some other resource fails when until returns. The events that are still running

@@ -1,0 +1,253 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
+	"github.com/cfnkube/cfnkube/internal/sandbox/programs"
+)
+
+// ending is how a deployment is meant to end. Any may also fail by itself, as when it lists what it may not take.
+type ending string
+
+const (
+	succeeds   ending = "deploy"
+	rollsBack  ending = "deploy and roll back" // for a flaw, or because some other resource fails at the end
+	cancels    ending = "deploy and cancel"
+	noRollback ending = "deploy with rollback off"
+)
+
+var endings = []ending{succeeds, succeeds, succeeds, succeeds, succeeds, rollsBack, rollsBack, rollsBack, cancels, cancels, noRollback}
+
+// plan is what has been drawn for the current deployment, beside its template.
+type plan struct {
+	// rare is its one rare fault, until that has struck.
+	rare         string
+	policies     map[string]policy // by the logical id whose events they judge
+	frozen       thing
+	cancellation *cancellation
+	// reverts says that it takes a stalled stack back to its last good template.
+	reverts bool
+	events  []event
+}
+
+// stalled is a stack whose last deployment failed with rollback off. CloudFormation keeps it off until one succeeds.
+type stalled struct {
+	lastGood template
+	failures int
+	// lingering has every resource of the templates since the last good one.
+	lingering template
+	// unfinished is as in [event], by logical id.
+	unfinished map[string]template
+}
+
+func (h *history) deploy() {
+	h.plan = plan{rare: h.drawRare(), policies: map[string]policy{}}
+	end := h.drawEnding()
+	if end == cancels && h.plan.rare == twin {
+		h.plan.rare = slowWrite // the second execution environment is busy
+	}
+	f := h.drawFlaw(end)
+	h.meddleSometimes(3)
+	a := h.draft()
+	for _, s := range a.backups {
+		h.restoreElsewhere(s)
+	}
+	intended, next := a.next.clone(), a.next
+	if !h.plan.reverts {
+		h.spoil(next, f)
+	}
+	h.logf("%s %s", end, h.servedBy)
+	h.tally[string(end)]++
+	for _, s := range next {
+		h.logf("  - %v", s)
+	}
+
+	h.foresee(next, end == rollsBack || end == cancels)
+	if !h.plan.reverts { // otherwise it is the second half of the round that failed
+		h.begin(h.inForce, next)
+	}
+	err := h.run(end, h.resources(next))
+	// The failure that has ended a deployment has been judged with its event.
+	failure, failed := errors.AsType[*cfn.Failure](err)
+	switch {
+	case failed && end == noRollback && strings.HasSuffix(failure.Status, "_FAILED"):
+		h.requireNoJam(nil)
+		h.stall(intended)
+		return
+	case failed && strings.HasSuffix(failure.Status, "ROLLBACK_COMPLETE"):
+		end, err = rollsBack, nil
+	}
+	h.requireNoJam(err)
+	h.conclude(next, intended, end == rollsBack || end == cancels)
+}
+
+func (h *history) drawEnding() ending {
+	switch {
+	case h.stalled != nil:
+		return noRollback
+	case h.servedBy != "":
+		return pick(h.dice, []ending{succeeds, succeeds, rollsBack})
+	}
+	return pick(h.dice, endings)
+}
+
+func (h *history) run(end ending, resources []cfn.Resource) error {
+	switch end {
+	case rollsBack:
+		return h.stack.DeployAndRollBack(context.Background(), resources...)
+	case cancels:
+		return h.deployAndCancel(resources)
+	case noRollback:
+		return h.stack.DeployWithoutRollback(context.Background(), pick(h.dice, []cfn.OldProperties{cfn.LastGood, cfn.LastTried}), resources...)
+	}
+	return h.stack.Deploy(context.Background(), resources...)
+}
+
+// conclude follows a deployment that has left the stack in a stable state.
+func (h *history) conclude(next, intended template, rolledBack bool) {
+	switch {
+	case rolledBack:
+		h.other = intended
+	case h.plan.reverts:
+		h.inForce = next
+	default:
+		h.inForce, h.other = next, h.inForce
+		if h.stalled != nil {
+			h.other = h.stalled.lastGood
+		}
+	}
+	h.stalled = nil
+	h.checkSettled(rolledBack || h.plan.reverts)
+	h.renewCopiedTargets()
+	if h.pastDeployments--; h.pastDeployments == 0 {
+		h.servedBy = ""
+	}
+}
+
+// stall follows a deployment that has failed with rollback off. What has succeeded in it is in force.
+func (h *history) stall(intended template) {
+	if h.stalled == nil {
+		h.stalled = &stalled{lastGood: h.inForce, lingering: h.inForce.clone(), unfinished: map[string]template{}}
+	}
+	st := h.stalled
+	st.failures++
+	st.lingering, h.other = append(st.lingering, intended...), intended
+	for _, e := range h.plan.events {
+		name := e.next.name
+		switch {
+		case e.deletes():
+		case e.Answer.OK():
+			h.inForce = append(where(h.inForce, func(s slot) bool { return s.name != name }), e.next)
+			delete(st.unfinished, name)
+		case e.updates():
+			st.unfinished[name] = append(st.unfinished[name], h.inForce.named(name), e.next)
+		}
+	}
+	h.tally["stalled stacks"]++
+}
+
+// draft draws the next template: an edit of the one in force, the one before it, or another try at one that failed.
+func (h *history) draft() *author {
+	for {
+		a := &author{dice: h.dice, old: h.inForce, next: h.inForce.clone(), seen: h.last, early: h.servedBy == programs.First}
+		switch {
+		case h.stalled != nil:
+			h.draftWayOut(a)
+		case h.other != nil && h.servedBy == "" && h.oneIn(5):
+			if h.oneIn(3) {
+				h.reuseName()
+			}
+			a.next = h.other.clone()
+			h.tally["edit: revert or try again"]++
+		default:
+			h.edit(a, 1+h.IntN(3))
+		}
+		if a.arrange() || h.plan.reverts || !h.meets(givenBeforeTaken) {
+			return a
+		}
+	}
+}
+
+func (h *history) edit(a *author, times int) {
+	for range times {
+		h.tally["edit: "+a.edit()]++
+	}
+}
+
+// draftWayOut goes back to the last good template, or on to the one that failed, mended and perhaps edited.
+func (h *history) draftWayOut(a *author) {
+	a.lingering = h.stalled.lingering
+	if h.plan.reverts = h.stalled.failures == 1 && h.oneIn(3); h.plan.reverts {
+		a.next = h.stalled.lastGood.clone()
+		h.tally["edit: back to the last good template"]++
+		return
+	}
+	a.next = h.other.clone()
+	if last := h.lastFailure(); last.flaw == "" && h.oneIn(2) {
+		a.next = where(a.next, func(s slot) bool { return s.name != last.name }) // it would only fail again
+	}
+	h.edit(a, h.IntN(3))
+}
+
+func (h *history) lastFailure() slot {
+	_, s := h.slotsOf(h.stack.Steps[len(h.stack.Steps)-1].Event)
+	return s
+}
+
+// drawFlaw lets a flaw that is a rare fault take the place of the one that was drawn.
+func (h *history) drawFlaw(end ending) flaw {
+	var f flaw
+	switch {
+	case h.servedBy != "" || end == succeeds:
+	case end == cancels:
+		f = pick(h.dice, []flaw{"", "", "", waiting})
+	case end == rollsBack:
+		f = pick(h.dice, []flaw{"", "", "", invalid, invalid, unready, unready, garbled, hurried, doomed, guarded, frozen})
+	case h.stalled == nil || h.oneIn(5):
+		f = pick(h.dice, []flaw{invalid, invalid, unready, unready, garbled})
+	}
+	if slices.Contains([]flaw{hurried, doomed, frozen}, f) {
+		h.plan.rare = noFault
+	}
+	return f
+}
+
+// spoil gives the flaw to a resource that can have it, if there is one.
+func (h *history) spoil(next template, f flaw) {
+	for _, i := range h.Perm(len(next)) {
+		s, old := &next[i], h.inForce.named(next[i].name)
+		updated := old.name != "" && old.target() == s.target()
+		fits := map[flaw]bool{
+			garbled: true, invalid: names[s.kind] != nil, doomed: old.name != "" && names[s.kind] != nil,
+			unready: s.hasObjects(), waiting: s.hasObjects(),
+			hurried: updated && (s.hasObjects() || s.kind == patch), guarded: updated && s.hasObjects(), frozen: updated,
+		}[f]
+		if !fits || f == guarded && old.keep && h.meets(rollbackLikeEdit) || f == frozen && !h.freezeOne(old, *s, next) {
+			continue
+		}
+		if f == guarded {
+			h.plan.policies[s.name] = h.guard(old, *s)
+		}
+		s.flaw, s.quirk = f, ""
+		h.tally["flaw: "+string(f)]++
+		return
+	}
+}
+
+// freezeOne has a policy forbid an object that the Update leaves as it is, and reports whether there is one.
+func (h *history) freezeOne(old, s slot, next template) bool {
+	for _, th := range s.objects() {
+		v, live := s.valueOf(th), h.last.states[th]
+		unchanged := old.valueOf(th) == v && live.value == v && live.keys == v
+		if th.ordinary() && unchanged && len(next.listers(th)) == 1 && len(h.inForce.listers(th)) == 1 {
+			h.plan.frozen, h.plan.policies[s.name] = th, h.freeze(th)
+			h.logf("a policy forbids %v", th)
+			return true
+		}
+	}
+	return false
+}
