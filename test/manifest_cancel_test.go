@@ -139,6 +139,34 @@ func TestAnAdoptionThatIsCancelledAtItsLastWriteIsPutBack(t *testing.T) {
 	w.requireAsGiven()
 }
 
+func TestARollbackLearnsOfALedgerThatTheCancelledUpdateWritesLate(t *testing.T) {
+	w := newWorld(t)
+	require.NoError(t, w.function.Scale(t.Context()))
+	w.serveV1()
+	w.madeByCDK(configMap("a", "1"), widget("v1", ""))
+	w.stopServingV1()
+	// The Update's first write is held until the rollback has decided, and comes just before that one's.
+	var writes atomic.Int64
+	decided, written := make(chan struct{}), make(chan struct{})
+	w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "cfnkube-inventory-") {
+			switch writes.Add(1) {
+			case 1:
+				<-decided
+				defer close(written)
+			case 2:
+				close(decided)
+				<-written
+			}
+		}
+		next.ServeHTTP(rw, r)
+	})
+	w.cancelWhen(func() bool { return writes.Load() > 0 }, w.cdkManifest(configMap("a", "2"), servedWidget))
+	_, err := w.AwaitCancelled()
+	require.NoError(t, err)
+	require.Equal(t, "1", w.value("a"))
+}
+
 func TestTheDeleteOfACancelledCreateSparesWhatWasRetained(t *testing.T) {
 	w := newWorld(t, setup{env: patient})
 	require.NoError(t, w.function.Scale(t.Context()))

@@ -61,10 +61,11 @@ func (r *rollout) holds() []*item {
 	})
 }
 
-// recordRefusal lets the rollback of an Update that writes nothing be known for one.
-func (r *rollout) recordRefusal(ctx context.Context) {
+// recordRefusal lets the rollback of an Update that writes nothing be known for one. Only errRaced matters,
+// since without the ledger the claims tell nearly as much.
+func (r *rollout) recordRefusal(ctx context.Context) error {
 	if !r.actor.HadTarget() && !r.event.Again || r.store.refusal != nil {
-		return
+		return nil
 	}
 	ctx, cancel := resource.Briefly(ctx)
 	defer cancel()
@@ -73,7 +74,7 @@ func (r *rollout) recordRefusal(ctx context.Context) {
 	if inv.Objects == nil && r.readAll {
 		inv.widen(slices.DeleteFunc(r.all(), func(it *item) bool { return !it.had }))
 	}
-	_ = r.store.take(ctx, inv) // without it, the claims tell nearly as much
+	return r.store.take(ctx, inv)
 }
 
 // end records the event's success. Its error says only that a later event has taken over.

@@ -21,7 +21,9 @@ import (
 func (r *rollout) carryOut(ctx context.Context, refusal error) (cfnresponse.Result, error) {
 	err := errors.Join(refusal, r.recordLeaving(ctx))
 	if err != nil {
-		r.recordRefusal(ctx)
+		if errors.Is(r.recordRefusal(ctx), errRaced) { // a cancelled event has taken the ledger, so this may be its rollback
+			return r.handler.plan(ctx, r.req).Run(ctx)
+		}
 		return r.failure(err)
 	}
 	err = r.begin(ctx)
