@@ -152,7 +152,7 @@ func (l *lambda) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	return function.Invoke(ctx, []byte(asJSON(event)))
 }
 
-func (l *lambda) function(ctx context.Context, name string) (_ *sandbox.Function, err error) {
+func (l *lambda) function(ctx context.Context, name string) (*sandbox.Function, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.running[name] == nil {
@@ -161,9 +161,13 @@ func (l *lambda) function(ctx context.Context, name string) (_ *sandbox.Function
 			env = append(env, "AWS_ACCESS_KEY_ID="+l.key+strings.ToUpper(name))
 		}
 		options := sandbox.FunctionOptions{Timeout: time.Minute, Env: env, Binary: l.binaries[name], Aliases: aliases()}
-		l.running[name], err = box.StartFunction(ctx, name, options)
+		function, err := box.StartFunction(ctx, name, options)
+		if err != nil {
+			return nil, err
+		}
+		l.running[name] = function
 	}
-	return l.running[name], err
+	return l.running[name], nil
 }
 
 func (l *lambda) kill() {
