@@ -272,9 +272,9 @@ func TestHelmWithRollbackOff(t *testing.T) {
 				r := with(w.small(), "MaxHistory", 1)
 				w.deploy(w.valued(r, "1", configMap("first", "1")))
 				moved := with(r, "Release", release)
-				w.failure(w.DeployWithoutRollback(t.Context(), old, w.valued(moved, "2", configMap("second", "2"), invalid)))
+				require.Equal(w.t, "UPDATE_FAILED", w.failure(w.DeployWithoutRollback(t.Context(), old, w.valued(moved, "2", configMap("second", "2"), invalid))).Status)
 				// This one fails before it can remove anything, and its revision must not push the other out of the history.
-				w.failure(w.DeployWithoutRollback(t.Context(), old, with(w.valued(moved, "2", hookJob("'pre-install,pre-upgrade'")), "Timeout", 1)))
+				require.Equal(w.t, "UPDATE_FAILED", w.failure(w.DeployWithoutRollback(t.Context(), old, with(w.valued(moved, "2", hookJob("'pre-install,pre-upgrade'")), "Timeout", 1))).Status)
 				return w, r
 			}
 			state := func(w *world) []string {

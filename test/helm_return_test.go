@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -105,7 +106,7 @@ func TestHelmLeavesAStrangersObjectOfTheSameName(t *testing.T) {
 			w.refuse(neverReady(w.valued(off, "2", web)))
 		},
 		"with rollback off": func(w *world, on, off cfn.Resource, meanwhile func()) {
-			w.failure(w.DeployWithoutRollback(w.t.Context(), cfn.LastGood, neverReady(w.valued(off, "2", web))))
+			require.Equal(w.t, "UPDATE_FAILED", w.failure(w.DeployWithoutRollback(w.t.Context(), cfn.LastGood, neverReady(w.valued(off, "2", web)))).Status)
 			meanwhile()
 			require.Contains(w.t, w.refuse(with(on, "MaxHistory", 9)), "set TakeOwnership to true")
 		},
@@ -226,7 +227,7 @@ func TestHelmKeepsNoOldValueOfWhatItTook(t *testing.T) {
 	}{
 		"after a success": {take: func(w *world, r cfn.Resource) { w.deploy(r) }},
 		"after a failure": {take: func(w *world, r cfn.Resource) {
-			w.failure(w.DeployWithoutRollback(w.t.Context(), cfn.LastGood, neverReady(r)))
+			require.Equal(w.t, "CREATE_FAILED", w.failure(w.DeployWithoutRollback(w.t.Context(), cfn.LastGood, neverReady(r))).Status)
 		}},
 		"after several invocations": {setup: short, take: func(w *world, r cfn.Resource) {
 			w.eachAfterAHop(w.readyWeb)
@@ -255,6 +256,23 @@ func TestHelmRollbackPutsBackADeploymentThatAKilledUpdateTook(t *testing.T) {
 	w.killChartWhileItWaits(w.updateEvent(before, after, id))
 	require.True(t, w.send(w.updateEvent(after, before, id)).OK())
 	require.Equal(t, "old-word", w.field(web, container("env", 0, "value")...))
+}
+
+func TestHelmSecondDeliverySettlesWhatTheFirstTook(t *testing.T) {
+	w := newWorld(t)
+	w.create(given)
+	create := w.event("Create", with(w.valued(w.small(), "1", taken), "TakeOwnership", true), "")
+	second, _ := w.twin(setup{})
+	w.killAt(func(r *http.Request) bool { return r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, ".v1") }, true)
+	w.killed(create)
+	require.Equal(t, "1 deployed", w.revisions())
+	require.Contains(t, w.claims(given), "given")
+
+	answer, err := second.Send(t.Context(), create)
+	require.NoError(t, err)
+	require.True(t, answer.OK(), answer.Reason)
+	require.Equal(t, "1 deployed", w.revisions())
+	require.NotContains(t, w.claims(given), "given")
 }
 
 func TestHelmSaysWhichObjectsHaveSecrets(t *testing.T) {

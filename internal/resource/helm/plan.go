@@ -44,6 +44,7 @@ const (
 	succeed      // an earlier event of the resource may be at work, and the event decides again afterwards
 	await        // something else is, likewise
 	keep         // no revision is needed
+	settle       // an earlier delivery has made the revision, and may have been killed before its last steps
 	deploy
 )
 
@@ -149,8 +150,8 @@ func (r *rollout) chooseTask(d decision, overlaps bool) decision {
 	case r.busy(d.stamped):
 		d.task = await
 	case current && r.last().Labels[requestLabel] == r.requestDigest() && r.runs(r.props.digest):
-		d.beginsAtOnce = true
-		return d.keeping(r.madeEarlier(), doneByCopy)
+		d = d.keeping(r.madeEarlier(), doneByCopy)
+		d.task, d.beginsAtOnce = settle, true
 	case untouched && current:
 		return d.keeping(r.last(), "the release already has these properties")
 	default:

@@ -123,6 +123,12 @@ func (d *deployment) run(ctx context.Context) error {
 		return d.succeedEarlierEvent(ctx)
 	case await:
 		return d.awaitOthers(ctx, d.stamped)
+	case settle:
+		client, cancel := d.newClient(ctx, 1, helmkube.Options{Holder: d.holder()})
+		defer cancel()
+		if err := client.SettleStored(ctx, d.last().Manifest); err != nil {
+			return err
+		}
 	case deploy:
 		if err := d.deploy(ctx); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	sdk "helm.sh/helm/v4/pkg/kube"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -127,6 +128,13 @@ func (c *Client) Settle(ctx context.Context) {
 		})
 		return err
 	})
+}
+
+// SettleStored does that for the manifest of a revision that another invocation has made.
+func (c *Client) SettleStored(ctx context.Context, manifest string) (err error) {
+	c.targets, err = c.Build(strings.NewReader(manifest), false)
+	c.Settle(ctx)
+	return err
 }
 
 // UndoTaking follows an action that has failed. It puts back what that changed in the objects that it took.
