@@ -167,6 +167,28 @@ func TestARollbackLearnsOfALedgerThatTheCancelledUpdateWritesLate(t *testing.T) 
 	require.Equal(t, "1", w.value("a"))
 }
 
+func TestASlowWriteOfACancelledUpdateByURLDoesNotLandAfterItsRollback(t *testing.T) {
+	w := newWorld(t)
+	s := w.site()
+	require.NoError(t, w.function.Scale(t.Context()))
+	w.deploy(s.publish("first", configMap("a", "1")))
+	var held atomic.Bool
+	rolledBack := make(chan struct{})
+	w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/configmaps/a") && !held.Swap(true) {
+			<-rolledBack
+			defer held.Store(false)
+			r = r.WithContext(t.Context()) // it has arrived, though its sender has given up
+		}
+		next.ServeHTTP(rw, r)
+	})
+	w.cancelWhen(held.Load, s.publish("second", configMap("a", "2")))
+	close(rolledBack)
+	w.requireStopped()
+	eventually(t, func() bool { return !held.Load() })
+	require.Equal(t, "1", w.value("a"))
+}
+
 func TestTheDeleteOfACancelledCreateSparesWhatWasRetained(t *testing.T) {
 	w := newWorld(t, setup{env: patient})
 	require.NoError(t, w.function.Scale(t.Context()))

@@ -68,11 +68,13 @@ const asListedWhy = "it is as the properties list it"
 
 // stampHolds reports whether a claim with the object's listing needs no new stamp. An object that the old properties
 // list otherwise needs one even if they never came to it, since their event may still be running.
+// What a URL gave that event is not at hand, so then all do.
 func (r *rollout) stampHolds(it *item, mine claim.Claim) bool {
 	if mine.ID != r.actor.ID || mine.Secrets != r.actor.Secrets || mine.Provisional() {
 		return false
 	}
-	return !it.edited || mine.StampedBy(r.actor)
+	mayBeWritten := it.edited || r.event.AfterFailure && r.old.URL != ""
+	return !mayBeWritten || mine.StampedBy(r.actor)
 }
 
 // stamp puts the event's claim into the record. A return leaves an object that it may not take, since it must not fail.
