@@ -100,3 +100,15 @@ func TestAGiverThatFailedHasTheObjectAgainThoughTheTakerRollsBackFirst(t *testin
 		require.Nil(t, w.get(given))
 	})
 }
+
+func TestPuttingBackDoesNotNameAReleaseThatHasGone(t *testing.T) {
+	w := newWorld(t)
+	chart := holders["chart"](w)
+	first, second, third := chart.listing("A", given), chart.taking("B", given), chart.taking("C", taken)
+	w.deploy(first, second, third)
+	w.deploy(first, third)
+	w.deploy(first)
+	w.requireAsGiven()
+	w.destroy()
+	require.Nil(t, w.get(given))
+}

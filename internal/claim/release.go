@@ -37,6 +37,12 @@ func (r *Record) Mark(release string) {
 	}
 }
 
+// Forgot reports whether a release that once lost its annotations to another has gone since. Putting them back would pass for its hold.
+func (r Record) Forgot(release string) bool {
+	a := Actor{}.ForRelease(release)
+	return release != "" && r.Claims.Of(a) == nil && r.NoteBy(a) == nil
+}
+
 // Release names the release that Helm's annotations should name, or is empty if none holds the object.
 func (r Record) Release() string {
 	name := ""

@@ -161,7 +161,7 @@ func (o Object) replace(
 	ctx context.Context, live, obj *unstructured.Unstructured, record claim.Record,
 ) (*unstructured.Unstructured, error) {
 	annotations := map[string]string{claim.ManifestAnnotation: record.Encode()}
-	if o.remarks(obj, record) {
+	if o.remarks(obj, record) || MarkedBy(obj) != MarkedBy(live) && record.Forgot(MarkedBy(obj)) {
 		annotations[releaseNamespace], annotations[releaseName], _ = strings.Cut(record.Release(), "/")
 	}
 	for key, value := range annotations {
