@@ -42,11 +42,18 @@ func (o *oracle) takesBack(e event, th thing) bool {
 
 // mustPassBy reports whether a return finds a thing that it may not take: one that the resource has never had,
 // and that nothing in the stack holds.
-func (o *oracle) mustPassBy(e event, th thing) bool {
+func (o *oracle) mustPassBy(e event, th thing, now view) bool {
 	if !e.mayReturn || !e.Answer.OK() || !o.needsLeave(e, th) || o.hasStandingLeave(e, th) {
 		return false
 	}
-	return !o.facts(th).listedBy[e.next.name] && len(o.holders(th)) == 0 || o.passedBy[listing{e.next.name, th}] && len(o.holders(th)) == 0
+	f := o.facts(th)
+	switch {
+	case len(o.holders(th)) > 0:
+		return false
+	case !f.listedBy[e.next.name] || o.passedBy[listing{e.next.name, th}]:
+		return true
+	}
+	return f.unmarked && now.states[th].value != e.next.valueOf(th) && o.meets(claimMissing)
 }
 
 func (o *oracle) mayFail(e event) bool {
@@ -63,6 +70,9 @@ func (o *oracle) mayFail(e event) bool {
 	}
 	return slices.ContainsFunc(e.next.things(), func(th thing) bool {
 		f := o.facts(th)
+		if says("exists") && f.doubted && o.meets(claimMissing) {
+			return true
+		}
 		restored := th.kind == e.next.kind && f.copiedFrom[e.next.name] && !f.listedBy[e.next.name]
 		return (says("exists") || says("another release")) && o.needsLeave(e, th) && !restored ||
 			says("immutable") && o.cannotChange(e, th) || o.removesTwice(e, th) ||

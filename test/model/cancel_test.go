@@ -113,6 +113,17 @@ func (h *history) cancel(c *cancellation) {
 	c.event = &e
 }
 
+// expectSlowWrite accepts what Helm writes without a precondition.
+func (o *oracle) expectSlowWrite(e event) {
+	for _, th := range e.next.things() {
+		o.facts(th).faults++
+		o.round.slowChart[th] = e.next.kind == chart
+		if th.kind == chart && o.meets(slowWriter) {
+			o.facts(th).failedLate = true
+		}
+	}
+}
+
 // serveBesideCancelled serves the rollback of the cancelled event, which goes on at one of its first requests.
 // It returns when both have ended.
 func (h *history) serveBesideCancelled(ctx context.Context, payload []byte, c *cancellation) ([]byte, error) {
@@ -120,6 +131,7 @@ func (h *history) serveBesideCancelled(ctx context.Context, payload []byte, c *c
 	if h.plan.rare == slowWrite {
 		h.plan.rare, at = noFault, 0
 		h.tally["fault: "+slowWrite]++
+		h.expectSlowWrite(*c.event)
 	}
 	// headStart says that it went on before the rollback had written, so that it may have finished before it could know.
 	var requests, writes atomic.Int32

@@ -9,7 +9,7 @@ func isTheirs(v string) bool { return strings.HasPrefix(v, theirPrefix) }
 
 // checkWritten wants each object as a successful event has listed it, whatever had drifted.
 func (o *oracle) checkWritten(e event, now view) {
-	if !e.Answer.OK() || e.deletes() || e.rollsBack() || e.next.flaw == frozen {
+	if !e.Answer.OK() || e.deletes() || e.rollsBack() || e.idle || e.next.flaw == frozen {
 		return
 	}
 	for _, th := range movable(e.next) {
@@ -82,6 +82,8 @@ func (o *oracle) settleContent(th thing, listers template, rolledBack bool) {
 	}
 	switch {
 	case r.meddled[th]: // each write since has been checked
+		return
+	case r.slowChart[th] && slices.Contains(r.tried[th], is.value) && o.meets(slowWriter):
 		return
 	case rolledBack && r.forgotten[th] && slices.Contains(r.tried[th], is.value) && o.meets(addonSettings):
 		return

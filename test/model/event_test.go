@@ -26,6 +26,8 @@ type event struct {
 	reverts bool
 	// mayReturn says that it is a rollback, or an Update that the function may take for one.
 	mayReturn bool
+	// idle says that it is a return to a release's running revision, and has made no other.
+	idle bool
 }
 
 func (e event) life() life      { return life{e.Event.LogicalResourceID, e.Answer.PhysicalResourceID} }

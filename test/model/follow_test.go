@@ -25,7 +25,7 @@ func (o *oracle) check(e event, meddled []func(), now view) {
 	unwritten := func(th thing) bool { return !strings.HasSuffix(now.states[th].value, e.next.valueOf(th)) }
 	o.completed[e.Event.RequestID] = e.Answer.OK() || e.cutShort && !slices.ContainsFunc(e.next.things(), unwritten)
 
-	passedBy := where(e.next.things(), func(th thing) bool { return o.mustPassBy(e, th) })
+	passedBy := where(e.next.things(), func(th thing) bool { return o.mustPassBy(e, th, now) })
 	e.next = e.next.without(passedBy)
 	o.follow(e)
 	for _, th := range passedBy {
@@ -147,6 +147,9 @@ func (o *oracle) take(e event, th thing, held bool) {
 		f.fate == foreign && f.keptBy == e.next.name && o.meets(editLikeRollback) {
 		f.fate = either
 	}
+	if f.unmarked && e.mayReturn && !held && e.Answer.OK() {
+		f.doubted, o.holds[e.life()][th] = true, false
+	}
 	o.promiseOriginal(e, th, held)
 	f.early = f.early || e.servedBy == programs.First
 	if e.killed || e.next.flaw == hurried {
@@ -158,7 +161,7 @@ func (o *oracle) take(e event, th thing, held bool) {
 	f.listedBy[e.next.name], o.round.tried[th] = true, append(o.round.tried[th], v)
 	o.round.triedBy[th] = append(o.round.triedBy[th], e.next.name)
 	// EKS is asked to update an add-on only when its settings are edited.
-	if o.completed[e.Event.RequestID] && (th.kind != addon || e.rollsBack() || e.old.valueOf(th) != v || len(e.unfinished) > 0) {
+	if o.completed[e.Event.RequestID] && !e.idle && (th.kind != addon || e.rollsBack() || e.old.valueOf(th) != v || len(e.unfinished) > 0) {
 		o.round.written[th] = append(o.round.written[th], v)
 	}
 	if e.next.kind == chart && e.Answer.OK() {

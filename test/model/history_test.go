@@ -212,6 +212,8 @@ func (h *history) judge(step cfn.Step) event {
 
 	request, answer := step.Event, step.Answer
 	e, now := h.eventOf(step, how), h.observe(h)
+	target := e.next.target()
+	e.idle = e.mayReturn && e.unfinished != nil && target.kind == chart && now.states[target].revision == h.last.states[target].revision
 	cause, _, _ := strings.Cut(strings.TrimPrefix(answer.Reason, "SUCCESS"), "\n")
 	h.logf("  %s %s (%.4s): %s %.400s%s", request.RequestType, e.next.name, request.RequestID, answer.Status, cause, changes(h.last, now))
 	h.tally["events"]++

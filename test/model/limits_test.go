@@ -27,6 +27,10 @@ var (
 		"an event or its rollback finds no ledger, because the resource has been deleted, or the event was cancelled before its first write",
 		"It cannot be told from a new event. What it makes is left, and a mistake that CDK's handler accepted is refused.",
 	}
+	slowWriter = limit{
+		"a write of a cancelled chart takes longer than the few seconds for which its rollback waits",
+		"Helm's writes have no precondition, so it may change an object, or leave a failed revision, after the rollback.",
+	}
 	claimMissing = limit{
 		"a resource lists a thing without a claim, because someone removed the record or CDK's handler made the thing",
 		"Nothing says who made it or holds it. It is left, unless an Update claims it again. Another holder cannot know of this one, and may delete it.",

@@ -45,6 +45,10 @@ type facts struct {
 	early bool
 	// leftRenamed says that a release let go of it as another resource took that release over.
 	leftRenamed bool
+	// unmarked says that it has lost its record. doubted says that a return has listed it since, and may have left it alone.
+	unmarked, doubted bool
+	// failedLate says that a release has a failed revision from a slow write, on top of the one that runs.
+	failedLate bool
 	// missed says that it was deleted behind the back of a resource that still lists it.
 	missed bool
 	// drifted says that someone has changed a patch target since its patch was applied.
@@ -72,6 +76,8 @@ type round struct {
 	meddled, relieved map[thing]bool
 	// forgotten add-ons were being taken by a function that was killed, and knew their old settings.
 	forgotten map[thing]bool
+	// slowChart things are listed by a chart whose cancelled event was held up beyond its rollback.
+	slowChart map[thing]bool
 	// unpruned has the earlier fate of what Prune false has left.
 	unpruned map[thing]fate
 	// deployed is the oracle's at the start.
@@ -130,7 +136,7 @@ func (o *oracle) begin(old, next template) {
 	o.round = round{
 		old: old, next: next, start: o.last, claimed: map[thing]bool{}, tried: map[thing][]string{}, written: map[thing][]string{},
 		meddled: map[thing]bool{}, relieved: map[thing]bool{}, unpruned: map[thing]fate{}, forward: map[string]event{},
-		triedBy: map[thing][]string{}, forgotten: map[thing]bool{}, deployed: maps.Clone(o.deployed),
+		slowChart: map[thing]bool{}, triedBy: map[thing][]string{}, forgotten: map[thing]bool{}, deployed: maps.Clone(o.deployed),
 	}
 	for _, th := range allThings {
 		o.round.claimed[th] = len(o.claimants(th)) > 0 || o.facts(th).neighbours
@@ -168,6 +174,7 @@ func (o *oracle) recordLost(th thing) {
 	f := o.facts(th)
 	f.fate, f.original, f.keptBy, o.round.meddled[th] = lost, "", "", true
 	f.faults++
+	f.unmarked = true
 	clear(f.copiedFrom)
 	delete(o.round.unpruned, th)
 	for _, l := range o.holders(th) {
