@@ -293,6 +293,31 @@ func TestAnUpdateWritesOnlyWhatIsEditedOrHasDrifted(t *testing.T) {
 	}
 }
 
+func TestWhatAHolderThatHasGoneAddedGoesWithTheNextUpdate(t *testing.T) {
+	w := newWorld(t)
+	other := w.otherStack()
+	w.deploy(w.manifest(configMap("a", "1"), given))
+	other.deploy(with(w.manifest(strings.Replace(given, "old: here", "old: here, more: here", 1)), "Overwrite", true))
+	w.Clock().Advance(25 * time.Hour)
+	other.destroy()
+	w.deploy(w.manifest(configMap("a", "2"), given))
+	w.requireAsGiven()
+}
+
+func TestADeleteThatEndsItsOwnAccessLeavesOnlyItsLedger(t *testing.T) {
+	w := newWorld(t)
+	w.deploy(w.manifest(configMap("a", "1")))
+	w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodDelete && aboutLedger(r.URL.Path) {
+			http.Error(rw, "Unauthorized", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(rw, r)
+	})
+	w.destroy()
+	require.Equal(t, []any{"gone", 1}, []any{w.value("a"), w.inventories()})
+}
+
 func TestAnObjectThatTheServerRewordsIsNotStoredAgain(t *testing.T) {
 	w := newWorld(t)
 	quota := `{apiVersion: v1, kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Container, max: {cpu: "0.5"}}]}}`

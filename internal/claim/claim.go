@@ -23,7 +23,7 @@ type Claim struct {
 	// Properties is a digest of that event's, and Previous of its old ones if it went forward. They stand in for a missing ledger.
 	Properties string `json:"properties,omitempty"`
 	Previous   string `json:"previous,omitempty"`
-	// Listing is a digest of the object as that event listed it.
+	// Listing is a digest of the object as that event listed it, until another holder writes it.
 	Listing string `json:"listing,omitempty"`
 	// Secrets says that the resource resolves secrets, so that nobody may store the thing's old values.
 	Secrets bool `json:"secrets,omitempty"`

@@ -83,14 +83,17 @@ func (r Record) mayServeOthers(a Actor) bool {
 	return len(r.Others(a)) > 0 || r.Adopted && len(r.Labels) > 0
 }
 
-// Overwritten records that the actor has written the thing, so that no other holder puts anything back over that.
-// A gentle write, or a rollback that takes its own back, leaves the others their memories, for the fields that they added.
+// Overwritten records that the actor has written the thing, which is then as no other holder has listed it. Nor may one of them
+// put anything back over that, unless the write was gentle or a rollback of its own take-over, and so spared the fields that they added.
 func (r *Record) Overwritten(a Actor) {
-	if a.Gentle || a.Returning && r.Taking(a) != nil {
-		return
-	}
-	for _, other := range r.Others(a) {
-		if other.Takeover != nil {
+	spares := a.Gentle || a.Returning && r.Taking(a) != nil
+	for i := range r.Claims {
+		other := &r.Claims[i]
+		if other.belongsTo(a) {
+			continue
+		}
+		other.Listing = ""
+		if other.Takeover != nil && !spares {
 			other.Takeover.Memory = Memory{}
 		}
 	}

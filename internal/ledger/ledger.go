@@ -57,6 +57,9 @@ func (e Entry) olderThan(a claim.Actor) bool { return e.Date != 0 && e.Date < a.
 
 // Begin gives the ledger to an event that is not stale.
 func (l *Ledger) Begin(a claim.Actor, d Decision) {
+	if l.missedASuccess(a, d) {
+		l.putInForce(a.OldProperties, a)
+	}
 	if !l.IsLatest(a) {
 		l.retireLatest()
 	}
@@ -68,6 +71,21 @@ func (l *Ledger) Begin(a claim.Actor, d Decision) {
 		l.InForce, l.Before, l.Changed = "", "", 0
 	}
 	l.ID, l.New = a.ID, a.IssuedID()
+}
+
+// missedASuccess reports whether an Update starts from other properties than the ledger has, though it knows of no failure.
+// Their event could not record its end, as when it has installed a webhook that is not up yet.
+func (l Ledger) missedASuccess(a claim.Actor, d Decision) bool {
+	if d.Kind != Forward || d.Again || a.Target != claim.SameTarget {
+		return false
+	}
+	return l.Latest.State != Failed && a.OldProperties != a.Properties
+}
+
+func (l *Ledger) putInForce(properties string, a claim.Actor) {
+	if l.InForce != properties {
+		l.InForce, l.Before, l.Changed = properties, l.InForce, a.Now()
+	}
 }
 
 func (l *Ledger) retireLatest() {
@@ -92,9 +110,7 @@ func (l *Ledger) End(a claim.Actor, succeeded bool) {
 		l.Latest.State = Failed
 	default:
 		l.Latest.State, l.Stopping = Done, ""
-		if l.InForce != a.Properties {
-			l.InForce, l.Before, l.Changed = a.Properties, l.InForce, a.Now()
-		}
+		l.putInForce(a.Properties, a)
 	}
 }
 

@@ -2,6 +2,7 @@ package signin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/cfnkube/cfnkube/internal/retry"
 )
+
+// ErrUnauthorized says that the cluster does not know the role.
+var ErrUnauthorized = errors.New("401 Unauthorized")
 
 // session is the transport to one cluster as one role. After any sign of trouble it signs in
 // afresh, which is how it follows a re-created cluster, a rotated CA or a revoked token.
@@ -52,8 +56,8 @@ func (s *session) RoundTrip(req *http.Request) (*http.Response, error) {
 		_ = resp.Body.Close()
 		s.signer.forget()
 		s.expire(t)
-		return nil, retry.NotYet(fmt.Errorf("cluster %q answered 401 Unauthorized to %s: %s",
-			s.access.Cluster, s.signer.identity(ctx), admission(t.endpoint.mode, s.access.RoleARN)))
+		return nil, retry.NotYet(fmt.Errorf("cluster %q answered %w to %s: %s",
+			s.access.Cluster, ErrUnauthorized, s.signer.identity(ctx), admission(t.endpoint.mode, s.access.RoleARN)))
 	case resp.StatusCode == http.StatusForbidden, resp.StatusCode > http.StatusInternalServerError:
 		s.expire(t) // the cluster may be DELETING
 	}

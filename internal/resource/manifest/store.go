@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/holding"
+	"github.com/cfnkube/cfnkube/internal/cluster/signin"
 	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/pkg/kube"
@@ -164,8 +166,10 @@ func (st *store) remove(ctx context.Context, actor claim.Actor) error {
 			return err
 		})
 	})
-	if st.refusal != nil {
-		st.site.req.Warn(start, "left", "object", st.ref.String(), "why", st.refusal.Error())
+	// The manifest may have held the role's own rights, or its entry in aws-auth.
+	if st.refusal != nil || errors.Is(err, signin.ErrUnauthorized) {
+		st.site.req.Warn(start, "left", "object", st.ref.String(), "why", cmp.Or(st.refusal, err).Error())
+		return nil
 	}
 	return err
 }

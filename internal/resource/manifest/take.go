@@ -40,15 +40,15 @@ func (r *rollout) take(it *item, live *unstructured.Unstructured) (w objectWrite
 		return w, claim.ErrOvertaken
 	}
 	mine := w.record.Claims.Of(r.actor)
-	sameListing := mine != nil && mine.Listing == it.digest
-	stampHolds, shared := sameListing && r.stampHolds(it, *mine), len(w.record.Others(r.actor)) > 0
-	asListed := sameListing && it.matches(live)
+	stampHolds := mine != nil && r.stampHolds(it, *mine)
+	asListed := mine != nil && r.wroteListing(it, *mine) && it.matches(live)
+	// Only the API server can tell whether another writer's fields stand in the way of ours.
+	mayHaveDrifted := r.checksDrift || !asListed || !it.createOnly && editedByOthers(live)
+	shared := len(w.record.Others(r.actor)) > 0
 
-	// Only the API server can tell whether another writer's fields stand in the way of ours. A holder that shares the
-	// object writes under our name, and its additions go with our next Update, but not with a rollback.
-	w.needless = stampHolds && asListed && !r.checksDrift && (it.createOnly || !editedByOthers(live)) && (!shared || r.actor.Returning)
+	w.needless = stampHolds && !mayHaveDrifted
 	w.change = it.change(resource.Configure, "this resource has claimed it")
-	if !w.needless && (!stampHolds || shared) {
+	if !stampHolds || shared && mayHaveDrifted {
 		err = r.stamp(&w)
 	}
 	if err == nil && r.new.RestoreAdopted && w.change.Action != resource.Leave {
@@ -66,15 +66,29 @@ func (r *rollout) take(it *item, live *unstructured.Unstructured) (w objectWrite
 
 const asListedWhy = "it is as the properties list it"
 
-// stampHolds reports whether a claim with the object's listing needs no new stamp. An object that the old properties
-// list otherwise needs one even if they never came to it, since their event may still be running.
-// What a URL gave that event is not at hand, so then all do.
-func (r *rollout) stampHolds(it *item, mine claim.Claim) bool {
-	if mine.ID != r.actor.ID || mine.Secrets != r.actor.Secrets || mine.Provisional() {
-		return false
+// wroteListing reports whether the resource's last write was of the listing that it has now. Where the claim does not
+// say, a return goes by the old properties, so as not to write what it has no need to undo.
+func (r *rollout) wroteListing(it *item, mine claim.Claim) bool {
+	if mine.Listing != "" {
+		return mine.Listing == it.digest
 	}
-	mayBeWritten := it.edited || r.event.AfterFailure && r.old.URL != ""
-	return !mayBeWritten || mine.StampedBy(r.actor)
+	return r.actor.Returning && it.listedBefore && !it.edited
+}
+
+// stampHolds reports whether a claim needs no new stamp.
+func (r *rollout) stampHolds(it *item, mine claim.Claim) bool {
+	switch {
+	case !r.wroteListing(it, mine), mine.ID != r.actor.ID, mine.Secrets != r.actor.Secrets, mine.Provisional():
+		return false
+	case mine.StampedBy(r.actor):
+		return true
+	case mine.Takeover != nil && !r.actor.Returning:
+		return false // this Update makes the take-over final
+	case r.event.AfterFailure && r.old.URL != "":
+		return false // what that URL gave is not at hand, so any object may have been edited
+	}
+	// The old properties may never have come to the object, but their event may still be running.
+	return !it.edited
 }
 
 // stamp puts the event's claim into the record. A return leaves an object that it may not take, since it must not fail.
