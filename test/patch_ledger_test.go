@@ -220,6 +220,28 @@ func TestPatchWithoutRollbackLeavesNothingBehind(t *testing.T) {
 	}
 }
 
+func TestPatchLosesItsRestorePatchAfterAFailedUpdate(t *testing.T) {
+	t.Parallel()
+	for name, fails := range map[string]bool{"in an Update that succeeds": false, "in another that fails": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, small)
+			w.create(configMap("a", "original"))
+			first := w.patch("cm/a", "merge", `{data: {v: "1"}}`, `{data: {v: original}}`)
+			broken := with(first, "ApplyPatchJson", `{"data": {"bad key": "x"}}`)
+			w.deploy(first)
+			w.failure(w.DeployWithoutRollback(t.Context(), cfn.LastTried, broken))
+			if fails {
+				w.failure(w.DeployWithoutRollback(t.Context(), cfn.LastTried, with(broken, "RestorePatchJson", nil)))
+			} else {
+				w.deploy(with(first, "RestorePatchJson", nil))
+			}
+			require.Equal(t, "1", w.value("a"))
+			w.destroy()
+			w.requireUnpatched("a")
+		})
+	}
+}
+
 func TestARestorePatchIsStoredOnlyWhileAFailureNeedsIt(t *testing.T) {
 	w := newWorld(t, small)
 	w.create(configMap("a", "confidential"))

@@ -59,9 +59,10 @@ func (u *update) decide(ctx context.Context) (step, error) {
 	if held == nil {
 		return u.replace(ctx, r)
 	}
-	had := u.had()
-	losesRestore := u.new.restore == nil && !held.Remembers
-	if held.Digest != u.new.digest() || losesRestore && held.restoreFor(had) != nil {
+	// A patch that loses its restore patch is applied anew, to learn the old values.
+	hadRestore := held.restoreFor(u.had()) != nil || u.actor.HadTarget() && u.had().restore != nil
+	losesRestore := hadRestore && u.new.restore == nil && !held.Remembers
+	if held.Digest != u.new.digest() || losesRestore {
 		return u.replace(ctx, r)
 	}
 	// A rollback always takes the ledger, since that is what stops the event which it undoes.

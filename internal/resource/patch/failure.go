@@ -73,11 +73,14 @@ func (u *update) noteUnrecorded(err error) {
 	}
 }
 
-// saveRestore keeps the restore patch of the properties in force, unless it is the known one, which the failed properties
-// have too. It reports whether it did.
-func (t *target) saveRestore(held *entry, inForce properties, known *document) bool {
-	restore := inForce.restoreOf(held)
-	if restore == nil || held.Restore != nil || held.Remembers || holding.HoldsSecrets(t.live) {
+// saveRestore keeps the restore patch of the old properties, unless it is the known one, which the failed properties have too.
+// It reports whether it did. Where the old ones had failed as well, it was the known one then.
+func (t *target) saveRestore(held *entry, old properties, known *document) bool {
+	restore := old.restore
+	if restore == nil || old.target.Subresource != held.Subresource || held.Restore != nil {
+		return false
+	}
+	if held.Remembers || holding.HoldsSecrets(t.live) {
 		return false
 	}
 	if known != nil && known.kind == restore.kind && reflect.DeepEqual(known.body, restore.body) {
