@@ -41,17 +41,16 @@ func (h handler) planDelete(ctx context.Context, req resource.Request, actor cla
 		return resource.Plan{Err: r.explain(err)}
 	}
 	return resource.Plan{Changes: []resource.Change{d.change}, CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {
-		stop := r.watch(ctx)
-		err := stop(untilSettled(ctx, func(stale bool) error {
+		err := untilSettled(ctx, func(stale bool) error {
 			if stale {
 				if found, err := r.find(ctx); !found {
 					return err
 				}
 			}
 			return r.remove(ctx)
-		}))
+		})
 		further := r.progressAfter(err)
-		if err != nil && further == nil && r.turn.begun.Load() {
+		if err != nil && further == nil && r.begun.Load() {
 			r.end(ctx, false, func(rec *record) { rec.Deleting = time.Time{} })
 		}
 		return cfnresponse.Result{Continue: further}, unlessGone(err)
@@ -82,22 +81,20 @@ type removal struct {
 	held, rest record
 	// revision is the one that a release which stays goes back to, or 0.
 	revision int
-	// overlaps says that an earlier event of the resource may still be at work.
-	overlaps bool
-	// foreign says that the record is none of the event's business.
-	foreign bool
+	// leavesRecord says that the record is none of the event's business.
+	leavesRecord bool
 }
 
 // decideRemoval makes no call. It gives the actor its id, where only the ledger knows that.
 func (r *release) decideRemoval() (removal, error) {
 	held, err := r.record()
 	if err != nil {
-		return removal{change: r.change(resource.Leave, err.Error()), foreign: true}, nil
+		return removal{change: r.change(resource.Leave, err.Error()), leavesRecord: true}, nil
 	}
 	held.Localize(r.actor)
 	l, ends := r.ledgerToEnd(held)
 	if !ends {
-		return removal{change: r.change(resource.Leave, "another event of this resource has claimed it"), foreign: true}, nil
+		return removal{change: r.change(resource.Leave, "another event of this resource has claimed it"), leavesRecord: true}, nil
 	}
 	event := l.Decide(r.actor)
 	if event.Kind == ledger.Stale {
@@ -116,7 +113,7 @@ func (r *release) decideRemoval() (removal, error) {
 	case verdict == claim.Leave:
 		outdated := held.encode() == "" // any record is about an earlier release of this name
 		onlyLedger := held.ledgerOf(r.actor) != nil && held.Claims.Of(r.actor) == nil
-		d.foreign = !outdated && !onlyLedger
+		d.leavesRecord = !outdated && !onlyLedger
 		return d, nil
 	case verdict == claim.Delete:
 		d.rest = record{}
@@ -128,7 +125,7 @@ func (r *release) decideRemoval() (removal, error) {
 		d.change.Why += fmt.Sprintf(", and it goes back to revision %d", revision)
 	}
 	if r.secret != nil { // no event is under way without one, and a namespace that is going would refuse it
-		d.overlaps = r.begin(&d.held, l, event)
+		d.held.begin(r.actor, l, event)
 	}
 	return d, nil
 }
@@ -154,21 +151,20 @@ func (r *release) remove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	uninstalls := d.change.Action == resource.Prune && r.last() != nil
 	switch {
-	case d.overlaps:
+	case d.held.interrupts(r.actor):
 		if err = r.saveBeginning(ctx, d.held); err == nil {
-			err = r.succeedEarlierEvent(ctx)
+			err = r.awaitEarlierEvent(ctx)
 		}
-	case d.revision > 0 && r.busy(d.held):
+	case (uninstalls || d.revision > 0) && r.busy(d.held) && r.ownSuspended() == nil:
 		err = r.awaitOthers(ctx, d.held)
-	case d.revision > 0:
-		if err = r.saveBeginning(ctx, d.held); err == nil {
-			err = r.putBack(ctx, d)
-		}
-	case d.change.Action == resource.Prune && r.last() != nil:
+	case uninstalls:
 		err = r.uninstallHeld(ctx, d.held)
+	case d.revision > 0:
+		err = r.putBack(ctx, d)
 	}
-	if err == nil && !d.foreign {
+	if err == nil && !d.leavesRecord {
 		err = r.save(ctx, d.rest)
 	}
 	if err == nil {
@@ -179,10 +175,6 @@ func (r *release) remove(ctx context.Context) error {
 
 // uninstallHeld keeps the claim to the end, so that a Delete that fails can be sent again.
 func (r *release) uninstallHeld(ctx context.Context, held record) error {
-	resumes := r.ownSuspended() != nil
-	if r.busy(held) && !resumes {
-		return r.awaitOthers(ctx, held)
-	}
 	place, manifest := r.Release, r.last().Manifest
 	finding := parallel.Start(ctx, func(ctx context.Context) ([]kube.Ref, error) { return place.Refs(ctx, manifest) })
 	held.Deleting = helmkube.Deadline(ctx)
@@ -195,7 +187,7 @@ func (r *release) uninstallHeld(ctx context.Context, held record) error {
 	options := helmkube.Options{Holder: helmkube.Holder{Actor: r.actor, Failed: r.actor.Aborting}}
 	options.Ahead, _ = finding.Wait()            // the uninstall meets any error again
 	if r.req.RequestType == cfnresponse.Delete { // an Update that clears a failed move away does not wait for that
-		options = r.continuing(options, resumes)
+		options = r.continuing(options, r.ownSuspended() != nil)
 	}
 	if err := r.uninstall(ctx, options); err != nil {
 		return fmt.Errorf("uninstalling: %w", err)

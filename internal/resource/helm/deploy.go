@@ -12,7 +12,6 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/postrenderer"
 	helmrelease "helm.sh/helm/v4/pkg/release"
-	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
 
@@ -23,7 +22,8 @@ import (
 
 // deploy makes the release's next revision, by an install, an upgrade or a rollback.
 func (d *deployment) deploy(ctx context.Context) error {
-	if d.prepare(ctx); d.err != nil {
+	d.prepare(ctx)
+	if d.err != nil {
 		return d.err
 	}
 	if d.missing != nil {
@@ -33,7 +33,8 @@ func (d *deployment) deploy(ctx context.Context) error {
 		return nil
 	}
 	err := d.explainFailure(ctx, d.apply(ctx))
-	if err != nil && d.progressAfter(err) == nil && !d.stopped() && d.undoesFailure() && d.revision != nil {
+	failed := err != nil && d.progressAfter(err) == nil && !errors.Is(err, claim.ErrOvertaken)
+	if failed && d.undoesFailure() && d.revision != nil {
 		return errors.Join(err, d.undo(ctx))
 	}
 	return err
@@ -81,12 +82,9 @@ func (d *deployment) apply(ctx context.Context) error {
 }
 
 func (d *deployment) options() helmkube.Options {
-	return d.continuing(helmkube.Options{Holder: d.holder()}, d.suspended != nil)
-}
-
-func (d *deployment) holder() helmkube.Holder {
 	restored := d.old.RestoreAdopted || d.stamped.restores()
-	return helmkube.Holder{Actor: d.actor, Takes: d.props.TakeOwnership, Restored: restored, Former: d.former}
+	holder := helmkube.Holder{Actor: d.actor, Takes: d.props.TakeOwnership, Restored: restored, Former: d.former}
+	return d.continuing(helmkube.Options{Holder: holder}, d.suspended != nil)
 }
 
 // tidyUp follows an action that has made a revision, or tried to.
@@ -94,7 +92,7 @@ func (r *release) tidyUp(ctx context.Context, client *helmkube.Client, outcome e
 	switch {
 	case outcome == nil:
 		client.Settle(ctx)
-	case r.stopped():
+	case errors.Is(outcome, claim.ErrOvertaken):
 		client.RemoveHooks(ctx, r.needsInstall())
 	}
 }
@@ -183,12 +181,7 @@ func (d *deployment) newStore(ctx context.Context, edit func(*releasev1.Release)
 		rel.Info.FirstDeployed = d.stamped.Installed
 		return d.claim(ctx)
 	}
-	store.Created = func(rel *releasev1.Release) {
-		d.revision = rel
-		if rel.Info.Status == common.StatusPendingInstall {
-			d.installed = rel
-		}
-	}
+	store.Created = func(rel *releasev1.Release) { d.revision = rel }
 	return store, nil
 }
 

@@ -60,5 +60,5 @@ func (h handler) plan(ctx context.Context, req resource.Request) resource.Plan {
 	if err != nil {
 		return resource.Plan{Err: err}
 	}
-	return (&rollout{release: r, start: time.Now()}).plan(ctx)
+	return (&rollout{release: r}).plan(ctx)
 }

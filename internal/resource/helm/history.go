@@ -60,16 +60,6 @@ func (h history) asClaim() *claim.Claim {
 	return c
 }
 
-// lastRun is the newest revision that ran with the properties that have a digest.
-func (h history) lastRun(properties string) *releasev1.Release {
-	for _, rel := range slices.Backward(h.life()) {
-		if ran(rel) && rel.Labels[propertiesLabel] == properties {
-			return rel
-		}
-	}
-	return nil
-}
-
 // needsInstall also holds after a failed first install, whose install hooks have yet to succeed.
 func (h history) needsInstall() bool {
 	return !slices.ContainsFunc(h.life(), func(rel *releasev1.Release) bool { return rel.Info.Status != common.StatusFailed })

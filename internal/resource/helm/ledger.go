@@ -1,84 +1,65 @@
 package helm
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/ledger"
+	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
+	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
 // This file keeps a resource's ledger in the release's record, and lets two of its events overlap.
-
-// turn is an event's hold on its ledger.
-type turn struct {
-	// begun says that the event has stored its beginning. The watcher reads it too.
-	begun atomic.Bool
-	// awaited says that it has given the event before it the time to stop.
-	awaited bool
-	// watched, if set, ends when it must stop itself, and halt ends that at once.
-	watched context.Context
-	halt    context.CancelCauseFunc
-}
 
 // ledgerKey has the place, so that a ledger which came with a backup of another cluster counts for nothing.
 func ledgerKey(a claim.Actor) string { return claim.Digest(a.StackID, a.LogicalResourceID, a.Place) }
 
 // ledgerOf returns nil if the actor's resource has none.
-func (rec record) ledgerOf(a claim.Actor) *ledger.Ledger {
-	if l, ok := rec.Ledgers[ledgerKey(a)]; ok {
-		return &l
-	}
-	return nil
-}
+func (rec record) ledgerOf(a claim.Actor) *ledger.Ledger { return rec.Ledgers[ledgerKey(a)] }
 
-// begin gives the ledger to the event, in a record that has yet to be stored. It reports whether an earlier event may still be at work.
-func (r *release) begin(rec *record, l ledger.Ledger, event ledger.Decision) (overlaps bool) {
+// begin gives the ledger to the actor's event.
+func (rec *record) begin(a claim.Actor, l ledger.Ledger, event ledger.Decision) {
 	if l.Latest.Kind == ledger.Delete && !event.Again {
 		rec.Deleting = time.Time{} // that Delete stops like any other event
 	}
-	l.Begin(r.actor, event)
-	if r.turn.awaited {
-		l.Stopping = ""
-	}
+	l.Begin(a, event)
 	if rec.Ledgers == nil {
-		rec.Ledgers = map[string]ledger.Ledger{}
+		rec.Ledgers = map[string]*ledger.Ledger{}
 	}
-	rec.Ledgers[ledgerKey(r.actor)] = l
-	return l.Stopping != "" || r.leftByEarlierEvent()
+	rec.Ledgers[ledgerKey(a)] = &l
 }
 
-// saveBeginning stores such a record.
+// saveBeginning stores the record in which the event has begun.
 func (r *release) saveBeginning(ctx context.Context, rec record) error {
 	err := r.save(ctx, rec)
 	if err == nil && textOf(r.secret) != "" {
-		r.turn.begun.Store(true)
+		r.begun.Store(true)
 	}
 	return err
 }
 
-// end records how the event has ended, along with a last edit if it still has the ledger. It reports whether a later
-// event has gone on without waiting for that.
-func (r *release) end(ctx context.Context, succeeded bool, edit func(*record)) (late bool) {
-	inTime := false
-	r.note(ctx, func(rec *record) {
+// end records how the event has ended, along with a last edit if it still has the ledger. The answer does not depend on it.
+func (r *release) end(ctx context.Context, succeeded bool, edit func(*record)) {
+	ctx, cancel := resource.Aftermath(ctx, r.req.Arrived)
+	defer cancel()
+	err := untilSettled(ctx, func(bool) error {
+		rec, err := r.stored()
 		l := rec.ledgerOf(r.actor)
 		if l == nil {
-			inTime = false
-			return
+			return err
 		}
-		stopping, latest := l.Stopping, l.IsLatest(r.actor)
+		if l.IsLatest(r.actor) {
+			edit(&rec)
+		}
 		l.End(r.actor, succeeded)
-		rec.Ledgers[ledgerKey(r.actor)] = *l
-		inTime = latest || l.Stopping != stopping
-		if latest {
-			edit(rec)
-		}
+		return r.save(ctx, rec)
 	})
-	return r.turn.begun.Load() && (!inTime || r.secret == nil)
+	if err != nil {
+		r.warn("could not update the record", "error", err.Error())
+	}
 }
 
 // overtakenIn reports whether the event has begun, and must stop. A ledger that has gone shows that only to an event
@@ -86,7 +67,7 @@ func (r *release) end(ctx context.Context, succeeded bool, edit func(*record)) (
 func (r *release) overtakenIn(rec record) bool {
 	l := rec.ledgerOf(r.actor)
 	switch {
-	case !r.turn.begun.Load():
+	case !r.begun.Load():
 		return false
 	case l == nil:
 		return r.actor.IssuedID() && !r.actor.Deleting()
@@ -95,90 +76,66 @@ func (r *release) overtakenIn(rec record) bool {
 }
 
 // peek reads the record, and leaves the event's view of the release as it is.
-func (r *release) peek(ctx context.Context) (record, error) {
-	secret, err := r.Client.Get(ctx, r.recordRef())
+func (r *release) peek(ctx context.Context, client *kube.Client) (record, error) {
+	secret, err := client.Get(ctx, r.recordRef())
 	if err != nil {
 		return record{}, err
 	}
 	return parseRecord(textOf(secret))
 }
 
-// watch looks at the ledger until stop is called. Being overtaken ends only what runs under [release.whileLatest],
-// so that the event can still mark its revision as failed.
-func (r *release) watch(ctx context.Context) (stop func(error) error) {
-	own := *r
-	own.Connection = r.Once()
-	ctx, r.turn.halt = context.WithCancelCause(ctx)
-	watched, stopWatching := ledger.Watch(ctx, func(ctx context.Context) bool {
-		if !own.turn.begun.Load() {
-			return false
-		}
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		defer cancel()
-		rec, err := own.peek(ctx)
-		return err == nil && own.overtakenIn(rec)
-	})
-	r.turn.watched = watched
-	return func(err error) error {
-		err = stopWatching(err)
-		r.turn.halt(nil)
-		r.turn.watched = nil
-		return err
-	}
-}
-
-// whileLatest returns a context that also ends when a later event takes the ledger.
-func (r *release) whileLatest(ctx context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	if watched := r.turn.watched; watched != nil {
-		context.AfterFunc(watched, func() {
-			if errors.Is(context.Cause(watched), claim.ErrOvertaken) {
-				cancel()
-			}
-		})
-	}
-	return ctx, cancel
-}
-
-// stopped reports whether the event has been found to be overtaken.
-func (r *release) stopped() bool {
-	return r.turn.watched != nil && errors.Is(context.Cause(r.turn.watched), claim.ErrOvertaken)
-}
-
 // confirm looks at the ledger once more, before something that a later event could not undo.
 func (r *release) confirm(ctx context.Context) error {
-	if r.turn.watched == nil || !r.turn.begun.Load() {
-		return nil
-	}
-	rec, err := r.peek(ctx)
+	rec, err := r.peek(ctx, r.Client)
 	if err == nil && r.overtakenIn(rec) {
-		r.turn.halt(claim.ErrOvertaken)
 		return claim.ErrOvertaken
 	}
 	return err
 }
 
-// leftByEarlierEvent reports whether the last revision is in progress for another event of the same resource.
-func (r *release) leftByEarlierEvent() bool {
-	if !r.inProgress() {
+// overtaken is what [ledger.Watch] asks while the event writes or waits.
+func (r *release) overtaken(ctx context.Context) bool {
+	if !r.begun.Load() {
 		return false
 	}
-	writer, _ := helmkube.WriterOf(r.last())
-	return writer.Resource == r.Writer.Resource && writer.Event != r.Writer.Event
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	rec, err := r.peek(ctx, r.Client.Once())
+	return err == nil && r.overtakenIn(rec)
 }
 
-// succeedEarlierEvent gives that event a few seconds to stop, and after them marks what it has left as failed. It returns errRaced.
-func (r *release) succeedEarlierEvent(ctx context.Context) error {
-	if r.turn.awaited && r.leftByEarlierEvent() {
-		return r.recoverAbandoned(ctx, r.last())
+// interrupts reports whether the actor's event has taken the ledger from one that has yet to say that it has stopped.
+func (rec record) interrupts(a claim.Actor) bool {
+	l := rec.ledgerOf(a)
+	return l != nil && l.IsLatest(a) && l.Stopping != ""
+}
+
+// othersAtWork reports whether the revision in progress may be that of the helm program or of another resource.
+func (r *release) othersAtWork(rec record) bool {
+	for key, l := range rec.Ledgers {
+		if key != ledgerKey(r.actor) && l.Latest.State == ledger.Open {
+			return true
+		}
 	}
-	stopped := func(rec record, err error) bool {
-		l := rec.ledgerOf(r.actor)
-		return err == nil && (l == nil || l.Stopping == "")
+	return !helmkube.ByFunction(r.last())
+}
+
+// awaitEarlierEvent gives the interrupted event a few seconds to stop. After them it counts as killed, and the revision
+// that it has left as abandoned. It returns errRaced.
+func (r *release) awaitEarlierEvent(ctx context.Context) error {
+	ledger.AwaitStop(ctx, func(ctx context.Context) bool {
+		rec, err := r.peek(ctx, r.Client)
+		return err == nil && !rec.interrupts(r.actor)
+	})
+	rec, err := r.readRecord(ctx)
+	if err != nil || !rec.interrupts(r.actor) {
+		return cmp.Or(err, errRaced)
 	}
-	if !stopped(r.stored()) {
-		ledger.AwaitStop(ctx, func(ctx context.Context) bool { return stopped(r.peek(ctx)) })
+	if r.inProgress() && !r.othersAtWork(rec) {
+		if err := r.recoverAbandoned(ctx); err != nil {
+			return err
+		}
 	}
-	r.turn.awaited = true
-	return errRaced
+	rec.ledgerOf(r.actor).Stopping = ""
+	return cmp.Or(r.save(ctx, rec), errRaced)
 }

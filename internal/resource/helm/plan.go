@@ -22,7 +22,6 @@ type rollout struct {
 	*release
 	old      properties
 	oldSound bool
-	start    time.Time
 	// former is the release that a move leaves in the same cluster.
 	former helmkube.Former
 	// lostNamespace says that a CDK-made resource had nowhere to leave its claim before it moved.
@@ -32,19 +31,17 @@ type rollout struct {
 	early      headStart
 	// wrote says that some delivery of this event may have written.
 	wrote bool
-	// installed is the first revision of the release, if this invocation has worked on that.
-	installed *releasev1.Release
 }
 
 // task is what an event has to do next.
 type task int
 
 const (
-	refuse  task = iota
-	succeed      // an earlier event of the resource may be at work, and the event decides again afterwards
-	await        // something else is, likewise
-	keep         // no revision is needed
-	settle       // an earlier delivery has made the revision, and may have been killed before its last steps
+	refuse       task = iota
+	awaitEarlier      // an earlier event of the resource may be at work, and the event decides again afterwards
+	await             // something else is, likewise
+	keep              // no revision is needed
+	settle            // an earlier delivery has made the revision, and may have been killed before its last steps
 	deploy
 )
 
@@ -95,7 +92,7 @@ func (r *rollout) chooseID(rec record) {
 	oldElsewhere := r.old.target() != "" && r.old.target() != r.props.target()
 	r.actor.ChooseID(r.props.target(), oldElsewhere, knownID)
 	r.actor.Secrets = r.props.ResolveSecrets
-	r.turn.begun.Store(r.earlier.Revision > 0)
+	r.begun.Store(r.earlier.Revision > 0)
 }
 
 // decide makes no call.
@@ -116,10 +113,11 @@ func (r *rollout) decide(rec record) (decision, error) {
 
 	refusal := r.req.Judge(r.props.misreading, r.actor.Returning)
 	if refusal == nil {
-		var err error
-		if d.planned, err = r.take(&rec); err != nil {
+		planned, err := r.take(&rec)
+		if err != nil {
 			return d, err
 		}
+		d.planned = planned
 	}
 	if r.actor.Returning {
 		d.back = r.findWayBack(rec)
@@ -127,25 +125,25 @@ func (r *rollout) decide(rec record) (decision, error) {
 	if !d.event.Again {
 		r.leaveWayBack(&rec, l)
 	}
-	overlaps := r.begin(&rec, l, d.event)
+	rec.begin(r.actor, l, d.event)
 	// Even an Update that fails before it touches the release is followed by a rollback that must be recognised.
 	d.stamped, d.beginsAtOnce = rec, r.actor.HadTarget() && (r.exists() || r.secret != nil)
 	if refusal != nil {
 		return d, refusal
 	}
-	return r.chooseTask(d, overlaps), nil
+	return r.chooseTask(d), nil
 }
 
 const doneByCopy = "another copy of this event has done the work"
 
-func (r *rollout) chooseTask(d decision, overlaps bool) decision {
+func (r *rollout) chooseTask(d decision) decision {
 	// The rollback of an Update that made no revision.
 	untouched := d.event.AfterFailure && r.actor.HadTarget() && d.back != nil && r.deployed() != nil && d.back.Revision == r.deployed().Version
 	current := r.exists() && r.last() == r.deployed()
 	switch {
-	case overlaps:
-		d.task, d.beginsAtOnce = succeed, true
-	case untouched && r.othersRevisionFollows():
+	case d.stamped.interrupts(r.actor):
+		d.task, d.beginsAtOnce = awaitEarlier, true
+	case untouched && r.othersRevisionFollows(d.stamped):
 		return d.keeping(r.deployed(), "nothing to roll back, so left someone else's revision alone")
 	case r.busy(d.stamped):
 		d.task = await
@@ -197,13 +195,10 @@ func (r *rollout) take(rec *record) (resource.Change, error) {
 
 // othersRevisionFollows reports whether the only revision since the deployed one is the work under way of the helm
 // program or of another resource.
-func (r *rollout) othersRevisionFollows() bool {
+func (r *rollout) othersRevisionFollows(rec record) bool {
 	last := r.last()
-	if last.Version != r.deployed().Version+1 || !last.Info.Status.IsPending() || time.Now().After(helmkube.AbandonedAt(last)) {
-		return false
-	}
-	writer, byFunction := helmkube.WriterOf(last)
-	return !byFunction || writer.Resource != "" && writer.Resource != r.Writer.Resource
+	underWay := last.Info.Status.IsPending() && time.Now().Before(helmkube.AbandonedAt(last))
+	return last.Version == r.deployed().Version+1 && underWay && r.othersAtWork(rec)
 }
 
 func (r *rollout) requestDigest() string {

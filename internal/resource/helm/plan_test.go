@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -55,8 +56,7 @@ func (s *state) open(event cfnresponse.Event) *release {
 	if event.RequestType == cfnresponse.Delete {
 		actor = claim.Deleter(event)
 	}
-	r := &release{req: req, props: p, actor: actor.At(p.target()), turn: &turn{}, history: s.history, secret: &unstructured.Unstructured{}}
-	r.Writer = writerFor(actor)
+	r := &release{req: req, props: p, actor: actor.At(p.target()), begun: &atomic.Bool{}, history: s.history, secret: &unstructured.Unstructured{}}
 	r.secret.SetAnnotations(map[string]string{recordAnnotation: s.rec.encode()})
 	return r
 }
@@ -96,15 +96,13 @@ func (s *state) play(event cfnresponse.Event, statuses ...common.Status) {
 		s.rec.Settle(d.actor)
 	}
 	l.End(d.actor, succeeded)
-	s.rec.Ledgers[ledgerKey(d.actor)] = *l
 }
 
-// pending adds the revision that an event's function is working on.
+// pending begins an event, and adds the revision that its function is working on.
 func (s *state) pending(event cfnresponse.Event) {
-	writer := writerFor(claim.Writer(event))
+	s.begin(event)
 	s.add(common.StatusPendingUpgrade, map[string]string{
 		"cfnkube.io/deadline": fmt.Sprintf("%d_%d", len(s.history)+1, time.Now().Add(time.Hour).Unix()),
-		"cfnkube.io/writer":   writer.Resource + "_" + writer.Event,
 	})
 }
 
@@ -168,16 +166,20 @@ func TestDecide(t *testing.T) {
 			given: func(s *state) { installed(s); s.pending(creation("Other", adopting)) },
 			event: rollback, task: keep, action: resource.Unchanged, beginsAtOnce: true, backTo: 1,
 		},
-		"it succeeds an Update that has not ended": {
+		"it waits for an Update that has not ended": {
 			given: func(s *state) { installed(s); s.begin(upgrade) },
-			event: rollback, task: succeed, action: resource.Configure, beginsAtOnce: true, backTo: 1, waysBack: 1,
+			event: rollback, task: awaitEarlier, action: resource.Configure, beginsAtOnce: true, backTo: 1, waysBack: 1,
 		},
 		"or that has left its revision pending": {
-			given: func(s *state) { installed(s); s.play(upgrade); s.pending(upgrade) },
-			event: rollback, task: succeed, action: resource.Configure, beginsAtOnce: true, backTo: 1, waysBack: 1,
+			given: func(s *state) { installed(s); s.pending(upgrade) },
+			event: rollback, task: awaitEarlier, action: resource.Configure, beginsAtOnce: true, backTo: 1, waysBack: 1,
+		},
+		"even while another resource waits for that revision": {
+			given: func(s *state) { installed(s); s.pending(upgrade); s.begin(creation("Other", adopting)) },
+			event: rollback, task: awaitEarlier, action: resource.Configure, beginsAtOnce: true, backTo: 1, waysBack: 1,
 		},
 		"a copy waits for the first delivery": {
-			given: func(s *state) { installed(s); s.begin(upgrade); s.pending(upgrade) },
+			given: func(s *state) { installed(s); s.pending(upgrade) },
 			event: upgrade, task: await, action: resource.Configure, beginsAtOnce: true, waysBack: 1,
 		},
 		"a late copy is refused": {

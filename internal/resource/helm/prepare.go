@@ -132,12 +132,14 @@ func (d *deployment) download(ctx context.Context) (err error) {
 	if d.back != nil && source.Allows(d.back.Version) {
 		source.Version = d.back.Version
 	}
-	if d.pkg = d.downloaded[source]; d.pkg == nil {
-		if d.pkg, err = d.loadChart(ctx, source); err != nil {
+	if d.downloaded[source] == nil {
+		pkg, err := d.loadChart(ctx, source)
+		if err != nil {
 			return err
 		}
-		d.downloaded = map[helmchart.Source]*helmchart.Package{source: d.pkg}
+		d.downloaded = map[helmchart.Source]*helmchart.Package{source: pkg}
 	}
+	d.pkg = d.downloaded[source]
 	d.chart, err = d.pkg.Chart()
 	return err
 }
@@ -153,11 +155,13 @@ func (d *deployment) returnsTo() *releasev1.Release {
 // rehearse renders the chart if its CRDs would be written before Helm has looked at the values, or if
 // those have types to settle.
 func (d *deployment) rehearse(ctx context.Context) (err error) {
-	if d.crds, err = d.crdsToWrite(); err != nil || d.crds == nil && d.retyping == nil {
+	d.crds, err = d.crdsToWrite()
+	if err != nil || d.crds == nil && d.retyping == nil {
 		return err
 	}
 	d.capabilities.APIVersions = append(d.capabilities.APIVersions, versionsDefinedBy(d.crds)...)
-	if d.crdsLast = d.retyping == nil && !mayLookUp(d.chart, d.values, d.crds); d.crdsLast {
+	d.crdsLast = d.retyping == nil && !mayLookUp(d.chart, d.values, d.crds)
+	if d.crdsLast {
 		return nil
 	}
 	store, err := d.NewStore(ctx, 0)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/ledger"
-	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 	"github.com/cfnkube/cfnkube/pkg/kube"
@@ -38,7 +38,7 @@ type record struct {
 	Deleting time.Time `json:"deleting,omitzero"`
 	Back     []wayBack `json:"back,omitempty"`
 	// Ledgers has one for each resource, under its ledgerKey.
-	Ledgers map[string]ledger.Ledger `json:"ledgers,omitempty"`
+	Ledgers map[string]*ledger.Ledger `json:"ledgers,omitempty"`
 }
 
 func parseRecord(text string) (rec record, err error) {
@@ -48,6 +48,7 @@ func parseRecord(text string) (rec record, err error) {
 	if json.Unmarshal([]byte(text), &rec) != nil {
 		return record{}, errors.New("it is not a record of a release")
 	}
+	maps.DeleteFunc(rec.Ledgers, func(_ string, l *ledger.Ledger) bool { return l == nil })
 	return rec, nil
 }
 
@@ -139,21 +140,4 @@ func (r *release) save(ctx context.Context, rec record) error {
 		}
 		return err
 	})
-}
-
-// note edits the record if there is one, whatever else has changed in it, for a detail that the event can do without.
-func (r *release) note(ctx context.Context, edit func(*record)) {
-	ctx, cancel := resource.Aftermath(ctx, r.req.Arrived)
-	defer cancel()
-	err := untilSettled(ctx, func(bool) error {
-		rec, err := r.stored()
-		if err != nil || r.secret == nil {
-			return err
-		}
-		edit(&rec)
-		return r.save(ctx, rec)
-	})
-	if err != nil {
-		r.warn("could not update the record", "error", err.Error())
-	}
 }

@@ -1,10 +1,12 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/parallel"
 	"github.com/cfnkube/cfnkube/internal/redact"
 	"github.com/cfnkube/cfnkube/internal/resource"
@@ -40,12 +43,13 @@ type release struct {
 	req    resource.Request
 	props  properties
 	actor  claim.Actor
-	turn   *turn
 	hidden redact.Values
 	// resolved are the secrets among the values.
 	resolved redact.Values
 
 	earlier progress
+	// begun says that the event has stored its beginning. What watches the ledger reads it too.
+	begun *atomic.Bool
 
 	history
 	secret *unstructured.Unstructured // holds the record
@@ -53,18 +57,13 @@ type release struct {
 
 func (h handler) open(req resource.Request, p properties, actor claim.Actor) (*release, error) {
 	conn, err := h.clusters.Connect(p.Access)
-	r := &release{handler: h, req: req, props: p, actor: actor.At(p.target()), turn: &turn{}}
-	r.Release = helmkube.Release{Connection: conn, Cluster: p.Cluster, Namespace: p.Namespace, Name: p.Release, Writer: writerFor(actor)}
+	r := &release{handler: h, req: req, props: p, actor: actor.At(p.target()), begun: &atomic.Bool{}}
+	r.Release = helmkube.Release{Connection: conn, Cluster: p.Cluster, Namespace: p.Namespace, Name: p.Release}
 	r.charts.Warn = r.warn
 	req.Resume(&r.earlier)
 	r.hideValues(p.values)
 	r.hideValues(helmpatch.Contents(p.patches)...)
 	return r, err
-}
-
-// writerFor has the date, since a deployment that is tried again may use the same request id.
-func writerFor(a claim.Actor) helmkube.Writer {
-	return helmkube.Writer{Resource: claim.Digest(a.StackID, a.LogicalResourceID), Event: claim.Digest(a.RequestID, fmt.Sprint(a.Date()))}
 }
 
 func (r *release) String() string { return r.Namespace + "/" + r.Name }
@@ -83,14 +82,16 @@ func (r *release) readExpecting(ctx context.Context, expected func() bool) (err 
 	if client, ref := r.Client.Once(), r.recordRef(); expected != nil {
 		early = parallel.Start(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) { return client.Get(ctx, ref) })
 	}
-	if r.history, err = r.ReadHistory(ctx); err != nil {
+	r.history, err = r.ReadHistory(ctx)
+	if err != nil {
 		return err
 	}
 	if running := r.deployed(); running != nil {
 		r.hideValues(running.Config)
 	}
 	if early != nil {
-		if r.secret, err = early.Wait(); err == nil && expected() {
+		r.secret, err = early.Wait()
+		if err == nil && expected() {
 			return nil
 		}
 	}
@@ -119,7 +120,7 @@ func (r *release) awaitOthers(ctx context.Context, rec record) error {
 	over := func(live *unstructured.Unstructured) bool { return textOf(live) != seen }
 	if last := r.last(); r.inProgress() {
 		if until = helmkube.AbandonedAt(last); start.After(until) {
-			return r.recoverAbandoned(ctx, last)
+			return cmp.Or(r.recoverAbandoned(ctx), errRaced)
 		}
 		status := last.Info.Status.String()
 		ref = helmkube.Secrets.Ref(r.Namespace, fmt.Sprintf("sh.helm.release.v1.%s.v%d", r.Name, last.Version))
@@ -133,12 +134,13 @@ func (r *release) awaitOthers(ctx context.Context, rec record) error {
 	if goesOn {
 		end = start.Add(work)
 	}
-	wait, cancel := r.whileLatest(ctx, end)
+	wait, cancel := context.WithDeadline(ctx, end)
 	defer cancel()
-	err := r.Client.Await(wait, ref, func(live *unstructured.Unstructured) (bool, error) { return over(live), nil })
+	watched, stop := ledger.Watch(wait, r.overtaken)
+	err := stop(r.Client.Await(watched, ref, func(live *unstructured.Unstructured) (bool, error) { return over(live), nil }))
 	switch {
-	case r.stopped():
-		return claim.ErrOvertaken
+	case errors.Is(err, claim.ErrOvertaken):
+		return err
 	case ctx.Err() != nil || goesOn && wait.Err() != nil:
 		err = fmt.Errorf("%s, and that work may still be running; it counts as abandoned from %s, so try again then",
 			what, until.UTC().Format(time.RFC3339))
@@ -153,7 +155,9 @@ func (r *release) awaitOthers(ctx context.Context, rec record) error {
 	return errRaced
 }
 
-func (r *release) recoverAbandoned(ctx context.Context, rel *releasev1.Release) error {
+// recoverAbandoned marks the revision in progress as failed.
+func (r *release) recoverAbandoned(ctx context.Context) error {
+	rel := r.last()
 	start, status := time.Now(), rel.Info.Status.String()
 	store, err := r.NewStore(ctx, 0)
 	if err != nil {
@@ -171,7 +175,7 @@ func (r *release) recoverAbandoned(ctx context.Context, rel *releasev1.Release) 
 		return fmt.Errorf("marking the abandoned revision %d as failed: %w", rel.Version, err)
 	}
 	r.req.Info(start, "recovered an abandoned revision", "release", r.String(), "revision", rel.Version, "was", status)
-	return errRaced
+	return nil
 }
 
 // splitTime divides what ctx has left. The reserve serves to explain a failure and to store the outcome.
@@ -185,12 +189,14 @@ func splitTime(ctx context.Context) (work, reserve time.Duration) {
 	return left - reserve, reserve
 }
 
-// newClient returns a client for one action, which may spend a share of the time for work.
+// newClient returns a client for one action, which may spend a share of the time for work. Its requests end when a later
+// event takes the ledger. Those of the store do not, so that the revision can still be marked as failed.
 func (r *release) newClient(ctx context.Context, share float64, options helmkube.Options) (*helmkube.Client, context.CancelFunc) {
 	work, reserve := splitTime(ctx)
 	options.Until = time.Now().Add(time.Duration(share * float64(work)))
 	options.Secrets, options.Resolved, options.Warn = r.hidden, r.resolved, r.warn
-	options.ServerSide, options.Unfinished, options.Restores = r.serverSide(), r.unfinished().manifests(), options.Restores || r.props.RestoreAdopted
+	options.ServerSide, options.Unfinished = r.serverSide(), r.unfinished().manifests()
+	options.Restores = options.Restores || r.props.RestoreAdopted
 	if good := r.lastGood(); good != nil {
 		options.Deployed = good.Manifest
 	}
@@ -198,9 +204,13 @@ func (r *release) newClient(ctx context.Context, share float64, options helmkube
 		thing := resource.Thing{Kind: "object", Name: ref.String()}
 		r.req.Done(time.Now(), resource.Change{Thing: thing, Action: resource.Release, Why: why})
 	}
-	ctx, cancel := r.whileLatest(ctx, options.Until.Add(reserve/2))
+	ctx, cancel := context.WithDeadline(ctx, options.Until.Add(reserve/2))
+	ctx, stop := ledger.Watch(ctx, r.overtaken)
 	if !r.actor.Deleting() {
 		options.Confirm = func() error { return r.confirm(ctx) }
 	}
-	return r.NewClient(ctx, options), cancel
+	return r.NewClient(ctx, options), func() {
+		cancel()
+		_ = stop(nil)
+	}
 }

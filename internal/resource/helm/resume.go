@@ -43,7 +43,8 @@ func (r *release) ownSuspended() *releasev1.Release {
 
 // continuing gives an action leave to be suspended, and has it go on where it was.
 func (r *release) continuing(options helmkube.Options, resumes bool) helmkube.Options {
-	if options.MaySuspend = r.req.CanContinue; resumes {
+	options.MaySuspend = r.req.CanContinue
+	if resumes {
 		options.From = r.earlier.Position
 	}
 	return options

@@ -12,7 +12,6 @@ import (
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
-	"github.com/cfnkube/cfnkube/internal/resource/helm/helmkube"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
@@ -27,20 +26,19 @@ func (r *rollout) carryOut(ctx context.Context, d *deployment) (cfnresponse.Resu
 			return cfnresponse.Result{}, r.explain(errors.Join(d.err, err))
 		}
 	}
-	stop := r.watch(ctx)
-	err := stop(untilSettled(ctx, func(stale bool) error {
+	err := untilSettled(ctx, func(stale bool) error {
 		if stale {
 			d = r.newDeployment(r.readRecord(ctx))
 		}
 		return d.run(ctx)
-	}))
+	})
 	result := cfnresponse.Result{Continue: r.progressAfter(err)}
 	switch {
 	case result.Continue != nil:
 	case err != nil:
-		err = r.afterFailure(ctx, err)
+		err = d.afterFailure(ctx, err)
 	case !d.event.Done:
-		err = r.afterSuccess(ctx)
+		err = d.afterSuccess(ctx)
 	}
 	if err == nil || r.wrote && !errors.Is(err, claim.ErrOvertaken) {
 		result.PhysicalResourceID, result.Data = r.actor.ID, attributes(d.answer)
@@ -48,64 +46,57 @@ func (r *rollout) carryOut(ctx context.Context, d *deployment) (cfnresponse.Resu
 	return result, r.explain(err)
 }
 
-func (r *rollout) afterSuccess(ctx context.Context) error {
-	if r.actor.Target == claim.MovedBack {
-		r.clearMove(ctx, r.old, "")
+func (d *deployment) afterSuccess(ctx context.Context) error {
+	if d.actor.Target == claim.MovedBack {
+		d.clearMove(ctx, d.old, "")
 	}
-	late := r.end(ctx, true, func(rec *record) {
+	d.end(ctx, true, func(rec *record) {
 		rec.Starting = false
-		rec.Settle(r.actor)
+		rec.Settle(d.actor)
 	})
-	if late && r.actor.IssuedID() {
-		r.removeLateInstall(ctx)
+	if d.deletedMeanwhile() {
+		d.removeLateInstall(ctx)
 		return claim.ErrOvertaken
 	}
 	return nil
 }
 
 // afterFailure returns the error, with whatever it has to add.
-func (r *rollout) afterFailure(ctx context.Context, err error) error {
-	after, cancel := resource.Aftermath(ctx, r.start)
+func (d *deployment) afterFailure(ctx context.Context, err error) error {
+	after, cancel := resource.Aftermath(ctx, d.req.Arrived)
 	defer cancel()
-	if r.lostNamespace && r.old.CreateNamespace { // which the rollback would make anyway
-		err = errors.Join(err, r.claimFormer(after, true))
+	if d.lostNamespace && d.old.CreateNamespace { // which the rollback would make anyway
+		err = errors.Join(err, d.claimFormer(after, true))
 	}
-	if !r.wrote {
+	if !d.wrote {
 		return err
 	}
-	late := r.end(after, false, func(rec *record) { rec.Starting = rec.Starting && r.installed == nil })
+	d.end(after, false, func(rec *record) { rec.Starting = rec.Starting && d.revision == nil })
 	switch {
-	case !r.actor.IssuedID():
-	case late:
-		r.removeLateInstall(after)
-	case r.actor.Target == claim.Moved && !errors.Is(err, claim.ErrOvertaken):
-		r.clearMove(ctx, r.props, r.actor.ID) // with rollback off, nothing else would
+	case d.deletedMeanwhile():
+		d.removeLateInstall(after)
+	case d.actor.Target == claim.Moved && d.actor.IssuedID() && !errors.Is(err, claim.ErrOvertaken):
+		d.clearMove(ctx, d.props, d.actor.ID) // with rollback off, nothing else would
 	}
 	return err
 }
 
-// removeLateInstall removes what an install has made, if the resource's Delete has not waited for it.
-func (r *rollout) removeLateInstall(ctx context.Context) {
-	if r.installed == nil {
+// deletedMeanwhile reports whether the resource's Delete has ended without waiting for the event that issued its id.
+func (r *rollout) deletedMeanwhile() bool {
+	return r.actor.IssuedID() && r.begun.Load() && r.secret == nil
+}
+
+// removeLateInstall uninstalls what such an event has written since, without hooks.
+func (d *deployment) removeLateInstall(ctx context.Context) {
+	if d.revision == nil || !d.stamped.Starting {
 		return
 	}
-	rec, err := r.readRecord(ctx)
-	l, last := rec.ledgerOf(r.actor), r.last()
-	deleted := l == nil || l.Latest.Kind == ledger.Delete
-	replaced := last != nil && !last.Info.FirstDeployed.Equal(r.installed.Info.FirstDeployed)
-	if err != nil || !deleted || replaced || len(rec.Others(r.actor)) > 0 {
-		return
-	}
-	options := helmkube.Options{Holder: helmkube.Holder{Actor: claim.Aborter(r.req.Event, r.actor.ID).At(r.props.target()), Failed: true}}
-	if l == nil && last != nil {
-		err = r.runUninstall(ctx, options, false)
-	} else {
-		client, cancel := r.newClient(ctx, 1, options)
-		defer cancel()
-		err = client.RemoveAtOnce(r.installed.Manifest)
+	r, err := d.open(d.req, d.props, claim.Aborter(d.req.Event, d.actor.ID))
+	if err == nil {
+		err = r.uninstallAgain(ctx, d.revision)
 	}
 	if err != nil {
-		r.warn("could not remove what was made after the resource's Delete", "error", err.Error())
+		d.warn("could not remove what was made after the resource's Delete", "error", err.Error())
 	}
 }
 
@@ -119,12 +110,12 @@ func (d *deployment) run(ctx context.Context) error {
 	switch d.task {
 	case refuse:
 		return d.err
-	case succeed:
-		return d.succeedEarlierEvent(ctx)
+	case awaitEarlier:
+		return d.awaitEarlierEvent(ctx)
 	case await:
 		return d.awaitOthers(ctx, d.stamped)
 	case settle:
-		client, cancel := d.newClient(ctx, 1, helmkube.Options{Holder: d.holder()})
+		client, cancel := d.newClient(ctx, 1, d.options())
 		defer cancel()
 		if err := client.SettleStored(ctx, d.last().Manifest); err != nil {
 			return err

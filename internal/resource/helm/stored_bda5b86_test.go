@@ -59,9 +59,7 @@ func TestRecordsOfTheSecondReleaseOpen(t *testing.T) {
 	require.Equal(t, 4, revisionIn(new(shared.Owed(taker, claim.Terms{}))))
 
 	pending := revisionOf(t, readSecond(t, "revision-pending"))
-	writer, byFunction := helmkube.WriterOf(pending)
-	require.True(t, byFunction)
-	require.Zero(t, writer, "so it is waited for until its deadline")
+	require.True(t, helmkube.ByFunction(pending))
 	require.EqualValues(t, 1798891162, helmkube.AbandonedAt(pending).Unix())
 }
 

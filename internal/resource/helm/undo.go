@@ -65,7 +65,8 @@ func (d *deployment) undo(ctx context.Context) error {
 		return errors.New("there is no good revision for Atomic to go back to")
 	}
 	since, holder := "Atomic is set", undoing(d.actor, d.stamped, true)
-	if holder.Actor.Gentle = !d.props.Atomic; holder.Actor.Gentle {
+	if !d.props.Atomic {
+		holder.Actor.Gentle = true
 		since = "it took over a release that existed"
 	}
 	change, done := d.change(resource.Prune, "the event failed, and "+since), "uninstalled it"
@@ -114,9 +115,9 @@ func (r *release) runRollback(ctx context.Context, store *helmkube.Store, revisi
 	client, cancel := r.newClient(ctx, 1, options)
 	defer cancel()
 	rollback := action.NewRollback(helmkube.Configure(client, store, helmkube.Capabilities{}))
-	rollback.Version, rollback.Timeout = revision, r.props.waitLimit()
+	rollback.Version, rollback.Timeout, rollback.WaitStrategy = revision, r.props.waitLimit(), sdk.HookOnlyStrategy
 	// The properties' limit and wait are not for a release that is being given back.
-	if rollback.WaitStrategy = sdk.HookOnlyStrategy; !options.Actor.Gentle {
+	if !options.Actor.Gentle {
 		rollback.WaitStrategy, rollback.WaitForJobs, rollback.MaxHistory = r.props.waitStrategy(), r.props.WaitForJobs, r.props.MaxHistory
 	}
 	rollback.ServerSideApply, rollback.ForceConflicts = strconv.FormatBool(r.serverSide()), r.serverSide()
@@ -147,8 +148,11 @@ func (r *release) owedRevision(rec record, terms claim.Terms) int {
 	return revision
 }
 
-// putBack rolls the release back for a resource that lets go of it. Only a race can stop that resource's going.
+// putBack rolls the release back for a resource that lets go of it. Only another event can stop that resource's going.
 func (r *release) putBack(ctx context.Context, d removal) error {
+	if err := r.saveBeginning(ctx, d.held); err != nil {
+		return err
+	}
 	ctx, cancel := resource.HalfTime(ctx)
 	defer cancel()
 	start, next := time.Now(), r.last().Version+1
@@ -165,7 +169,7 @@ func (r *release) putBack(ctx context.Context, d removal) error {
 	holder := undoing(r.actor, d.rest, r.actor.Aborting)
 	holder.Actor.Gentle, holder.WroteAt = true, d.held.Claims.Of(r.actor).Issued
 	switch err := raced(r.runRollback(ctx, store, d.revision, helmkube.Options{Holder: holder})); {
-	case errors.Is(err, errRaced):
+	case errors.Is(err, errRaced), errors.Is(err, claim.ErrOvertaken):
 		return err
 	case err != nil:
 		r.warn("could not put the release back as it was", "error", err.Error())

@@ -33,6 +33,24 @@ func (r *release) uninstall(ctx context.Context, options helmkube.Options) error
 	return err
 }
 
+// uninstallAgain removes the objects of a revision whose release has been uninstalled while it was being written.
+func (r *release) uninstallAgain(ctx context.Context, rel *releasev1.Release) error {
+	if err := r.read(ctx); err != nil {
+		return err
+	}
+	if r.secret != nil || r.last() != nil && !r.last().Info.FirstDeployed.Equal(rel.Info.FirstDeployed) {
+		return errors.New("someone else has installed a release of that name")
+	}
+	store, err := r.NewStore(ctx, 0)
+	if err == nil && r.last() == nil {
+		r.history, err = history{rel}, store.Add(rel)
+	}
+	if err != nil {
+		return err
+	}
+	return r.runUninstall(ctx, helmkube.Options{Holder: helmkube.Holder{Actor: r.actor, Failed: true}}, false)
+}
+
 func (r *release) runUninstall(ctx context.Context, options helmkube.Options, hooks bool) error {
 	store, err := r.NewStore(ctx, 0)
 	if err != nil {

@@ -57,9 +57,6 @@ func (r *rollout) findWayBack(rec record) *wayBack {
 	if back := rec.wayBackFor(r.props.digest); back != nil {
 		return back
 	}
-	if rel := r.lastRun(r.props.digest); rel != nil {
-		return wayBackTo(rel)
-	}
 	if running := r.deployed(); running != nil {
 		return &wayBack{Version: chartVersion(running)}
 	}

@@ -55,7 +55,8 @@ func open(data []byte) (*Package, error) {
 		}
 		p.files = append(p.files, f.BufferedFile)
 	}
-	if p.unused, err = loader.LoadFiles(p.files); err != nil {
+	p.unused, err = loader.LoadFiles(p.files)
+	if err != nil {
 		return nil, err
 	}
 	p.Name, p.Version = p.unused.Name(), p.unused.Metadata.Version

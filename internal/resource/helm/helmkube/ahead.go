@@ -45,11 +45,11 @@ func (c *Client) readAhead(refs []kube.Ref) {
 	}
 	client := c.release.Client.Once()
 	go func() {
-		_ = parallel.All(c.ctx, begun, func(ctx context.Context, r *reading) (err error) {
+		_ = parallel.All(c.ctx, begun, func(ctx context.Context, r *reading) error {
 			defer close(r.done)
 			start := time.Now()
-			if r.live, err = client.Get(ctx, r.ref); err == nil {
-				r.at = start
+			if live, err := client.Get(ctx, r.ref); err == nil {
+				r.live, r.at = live, start
 			}
 			return nil
 		})

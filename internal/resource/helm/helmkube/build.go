@@ -81,7 +81,8 @@ func (c *Client) Build(manifest io.Reader, toWrite bool) (sdk.ResourceList, erro
 	}
 	if rendered := c.Rendered; rendered != nil {
 		c.Rendered = nil
-		if c.halted = rendered(); c.halted != nil {
+		c.halted = rendered()
+		if c.halted != nil {
 			return nil, c.halted
 		}
 	}

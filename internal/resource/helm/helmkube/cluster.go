@@ -27,8 +27,6 @@ type Release struct {
 	Cluster   string
 	Namespace string
 	Name      string
-	// Writer goes on each revision while it is in progress.
-	Writer Writer
 
 	listed *listing // nil until the history is read
 }

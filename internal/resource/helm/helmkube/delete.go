@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	sdk "helm.sh/helm/v4/pkg/kube"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
@@ -22,7 +21,7 @@ func (c *Client) Delete(list sdk.ResourceList, _ metav1.DeletionPropagation) (*s
 		c.hookDeleted = true
 		return &sdk.Result{}, nil
 	}
-	err := c.eachLive(list, func(ctx context.Context, info *resource.Info, live *unstructured.Unstructured) error {
+	err := c.eachLive(c.ctx, list, func(ctx context.Context, info *resource.Info, live *unstructured.Unstructured) error {
 		held := c.hold(info)
 		if record, _ := held.Record(live); len(record.Claims) > 0 {
 			held.Warn("left an object that has a hook's name", "it is claimed by "+record.Claims.String())
@@ -80,14 +79,6 @@ func (c *Client) Remove(manifests []string, s Span) (refused, stuck error) {
 	return nil, c.deleted.Await(c.ctx, s.Until)
 }
 
-// RemoveAtOnce deletes the objects of a manifest as an uninstall would, without hooks or history.
-func (c *Client) RemoveAtOnce(manifest string) error {
-	c.Uninstall = func() error {
-		return errors.Join(c.Remove([]string{manifest}, Span{Since: time.Now(), End: c.Until, Until: c.Until}))
-	}
-	return c.Uninstall()
-}
-
 const (
 	webhookStage = iota
 	customStage
@@ -105,9 +96,11 @@ func stageOf(info *resource.Info) int {
 }
 
 // eachLive calls act for the objects that exist, and again whenever one has changed under it.
-func (c *Client) eachLive(list sdk.ResourceList, act func(context.Context, *resource.Info, *unstructured.Unstructured) error) error {
+func (c *Client) eachLive(
+	ctx context.Context, list sdk.ResourceList, act func(context.Context, *resource.Info, *unstructured.Unstructured) error,
+) error {
 	client := c.release.Client
-	return parallel.All(c.ctx, list, func(ctx context.Context, info *resource.Info) error {
+	return parallel.All(ctx, list, func(ctx context.Context, info *resource.Info) error {
 		if info.Name == "" {
 			return nil // made with generateName, and not to be found again
 		}

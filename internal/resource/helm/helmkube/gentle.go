@@ -31,7 +31,7 @@ func (u update) withoutOvertaken(targets sdk.ResourceList) (sdk.ResourceList, er
 	}
 	var overtaken sdk.ResourceList
 	held := targets.Difference(u.found).Difference(u.doubted)
-	err := u.eachLive(held, func(_ context.Context, info *resource.Info, live *unstructured.Unstructured) error {
+	err := u.eachLive(u.ctx, held, func(_ context.Context, info *resource.Info, live *unstructured.Unstructured) error {
 		object := u.hold(info)
 		record, _ := object.Record(live)
 		since := slices.DeleteFunc(record.Others(object.Actor), func(c claim.Claim) bool { return c.Issued == 0 || c.Issued < u.WroteAt })
@@ -54,7 +54,8 @@ func (u update) writeGently(target *resource.Info) (err error) {
 			return err
 		}
 		u.pinned.Delete(ref)
-		if target.Object = listed.DeepCopy(); live != nil {
+		target.Object = listed.DeepCopy()
+		if live != nil {
 			u.spareOthersEdits(target, live)
 			u.pinned.Store(ref, live.GetResourceVersion())
 		}

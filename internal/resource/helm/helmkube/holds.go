@@ -3,7 +3,6 @@ package helmkube
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -41,9 +40,8 @@ type Holder struct {
 // Former is a release by NAMESPACE/NAME, with the manifest that it runs.
 type Former struct{ Name, Manifest string }
 
-func (c *Client) hold(info *resource.Info) holding.Object { return c.holdAt(refOf(info)) }
-
-func (c *Client) holdAt(ref kube.Ref) holding.Object {
+func (c *Client) hold(info *resource.Info) holding.Object {
+	ref := refOf(info)
 	return holding.Object{
 		Client: c.release.Client, Ref: ref,
 		Actor: holding.Place(c.Actor.ForRelease(c.release.Namespace+"/"+c.release.Name), c.release.Cluster, ref),
@@ -139,20 +137,12 @@ func (c *Client) SettleStored(ctx context.Context, manifest string) (err error) 
 
 // UndoTaking follows an action that has failed. It puts back what that changed in the objects that it took.
 func (c *Client) UndoTaking(ctx context.Context) {
-	const warning = "could not put an object back as it was"
-	undo := func(ctx context.Context, held holding.Object, _ *unstructured.Unstructured) error {
-		_, _, err := held.Undo(ctx, c.taken[held.Ref])
-		return err
-	}
-	if c.From.Wait > 0 { // an earlier invocation took them
-		c.eachTarget(ctx, warning, undo)
+	if len(c.taken) == 0 && c.From.Wait == 0 { // an earlier invocation may have taken some
 		return
 	}
-	_ = parallel.All(ctx, slices.Collect(maps.Keys(c.taken)), func(ctx context.Context, ref kube.Ref) error {
-		if err := undo(ctx, c.holdAt(ref), nil); err != nil {
-			c.holdAt(ref).Warn(warning, err.Error())
-		}
-		return nil
+	c.eachTarget(ctx, "could not put an object back as it was", func(ctx context.Context, held holding.Object, _ *unstructured.Unstructured) error {
+		_, _, err := held.Undo(ctx, c.taken[held.Ref])
+		return err
 	})
 }
 
@@ -180,7 +170,7 @@ func (c *Client) letGo(list sdk.ResourceList, failed bool) error {
 			return err
 		}
 	}
-	return c.eachLive(list, func(ctx context.Context, info *resource.Info, live *unstructured.Unstructured) error {
+	return c.eachLive(c.ctx, list, func(ctx context.Context, info *resource.Info, live *unstructured.Unstructured) error {
 		held := c.hold(info)
 		record, err := held.Record(live)
 		if err != nil {

@@ -11,7 +11,6 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/cfnkube/cfnkube/internal/cluster/holding"
-	"github.com/cfnkube/cfnkube/internal/parallel"
 )
 
 func (c *Client) createHook(targets sdk.ResourceList, options []sdk.ClientCreateOption) (*sdk.Result, error) {
@@ -29,24 +28,13 @@ func (c *Client) createHook(targets sdk.ResourceList, options []sdk.ClientCreate
 // RemoveHooks follows an action that was stopped. It deletes the hooks that were to go once they had ended, since the next
 // action could not make them again. After an install it deletes the others too.
 func (c *Client) RemoveHooks(ctx context.Context, install bool) {
-	err := parallel.All(ctx, joined(c.hooks), func(ctx context.Context, info *resource.Info) error {
-		held := c.hold(info)
-		if info.Name == "" || held.Ref.Kind == "CustomResourceDefinition" {
-			return nil // Helm never deletes a CRD either
+	err := c.eachLive(ctx, joined(c.hooks), func(ctx context.Context, info *resource.Info, live *unstructured.Unstructured) error {
+		othersOwn := !isHook(live) || holding.Stored(live) != ""
+		kept := holding.KeptByHelm(live) || live.GetKind() == "CustomResourceDefinition" // Helm never deletes a CRD either
+		if othersOwn || kept || !install && !goesOnceEnded(live) {
+			return nil
 		}
-		live, err := held.Client.Get(ctx, held.Ref)
-		if err != nil {
-			return err
-		}
-		return held.Client.Reconcile(ctx, held.Ref, live, func(live *unstructured.Unstructured) error {
-			if live == nil || !isHook(live) || holding.Stored(live) != "" || holding.KeptByHelm(live) {
-				return nil
-			}
-			if !install && !goesOnceEnded(live) {
-				return nil
-			}
-			return c.deleted.Delete(ctx, held.Ref, live)
-		})
+		return c.deleted.Delete(ctx, refOf(info), live)
 	})
 	if err == nil {
 		err = c.deleted.Await(ctx, time.Now().Add(time.Second))

@@ -28,8 +28,6 @@ const (
 	// since Helm copies labels from one revision to the next.
 	deadlineLabel  = "cfnkube.io/deadline"
 	deadlineFormat = "%d_%d"
-	// writerLabel is beside it, and says which event that function has.
-	writerLabel = "cfnkube.io/writer"
 	// longestWork is Lambda's limit.
 	longestWork = 30 * time.Minute
 	// longestHelmRun is for a revision without a deadline. It is the limit of CDK's handler, and three times Helm's default.
@@ -57,7 +55,6 @@ type Store struct {
 	deadline time.Time
 	open     *releasev1.Release // the revision that this store has left in progress
 	purged   []string           // the revisions that are to be deleted before the last one
-	writer   Writer
 }
 
 // NewStore returns a store that writes nothing after ctx's deadline, and says so on what it leaves in progress.
@@ -68,7 +65,7 @@ func (r Release) NewStore(ctx context.Context, maxHistory int) (*Store, error) {
 	}
 	secrets := driver.NewSecrets(client.Secrets(r.Namespace))
 	secrets.SetLogger(slog.DiscardHandler)
-	s := &Store{Driver: secrets, ctx: ctx, secrets: client.Secrets(r.Namespace), listed: r.listed, deadline: Deadline(ctx), writer: r.Writer}
+	s := &Store{Driver: secrets, ctx: ctx, secrets: client.Secrets(r.Namespace), listed: r.listed, deadline: Deadline(ctx)}
 	s.storage = storage.Init(s)
 	s.storage.MaxHistory = maxHistory
 	return s, nil
@@ -107,18 +104,13 @@ func deadlineOf(rel *releasev1.Release) (seconds int64, ok bool) {
 	return seconds, err == nil && revision == rel.Version
 }
 
-// Writer has digests of a resource and of one of its events.
-type Writer struct{ Resource, Event string }
-
-// WriterOf says whose work a revision in progress is. byFunction is false if another program has made it.
-func WriterOf(rel *releasev1.Release) (w Writer, byFunction bool) {
-	if _, byFunction = deadlineOf(rel); byFunction {
-		w.Resource, w.Event, _ = strings.Cut(rel.Labels[writerLabel], "_")
-	}
-	return w, byFunction
+// ByFunction reports whether a revision in progress is a function's work, and not another program's.
+func ByFunction(rel *releasev1.Release) bool {
+	_, ok := deadlineOf(rel)
+	return ok
 }
 
-// write stores a revision with the deadline and the writer on it for as long as it is in progress.
+// write stores a revision with the deadline on it for as long as it is in progress.
 func (s *Store) write(key string, one release.Releaser, store func(string, release.Releaser) error) error {
 	rel, ok := one.(*releasev1.Release)
 	if !ok || s.Frozen != nil {
@@ -127,9 +119,7 @@ func (s *Store) write(key string, one release.Releaser, store func(string, relea
 	labels := map[string]string{}
 	maps.Copy(labels, rel.Labels)
 	delete(labels, deadlineLabel)
-	delete(labels, writerLabel)
 	if InProgress(rel) {
-		labels[writerLabel] = s.writer.Resource + "_" + s.writer.Event
 		labels[deadlineLabel] = fmt.Sprintf(deadlineFormat, rel.Version, s.deadline.Unix())
 	}
 	rel.Labels = labels
@@ -230,6 +220,9 @@ func (s *Store) remove(ctx context.Context, key string) error {
 	return nil
 }
 
+// Add stores a revision that is not in the history.
+func (s *Store) Add(rel *releasev1.Release) error { return s.storage.Create(rel) }
+
 // Save stores a changed revision.
 func (s *Store) Save(rel *releasev1.Release) error { return s.storage.Update(rel) }
 
@@ -237,7 +230,8 @@ func (s *Store) Save(rel *releasev1.Release) error { return s.storage.Update(rel
 // failure to store an install's success.
 func (s *Store) Close(outcome error) error {
 	rel := s.open
-	if s.open, s.Frozen = nil, nil; rel == nil || outcome == nil && rel.Info.Status == common.StatusUninstalled {
+	s.open, s.Frozen = nil, nil
+	if rel == nil || outcome == nil && rel.Info.Status == common.StatusUninstalled {
 		return outcome
 	}
 	if outcome != nil {

@@ -1,12 +1,16 @@
 package helmkube
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/cfnkube/cfnkube/internal/claim"
 )
 
 // An action can outlast an invocation only while it waits. It is then suspended, and leaves its revision in progress. The next
@@ -73,8 +77,11 @@ func (c *Client) Patiently(timeout time.Duration, wait func(Span) error) error {
 
 // Outcome ends an action that Helm has returned from with err.
 func (c *Client) Outcome(err error) error {
-	if err = c.store.Close(err); c.suspended != nil {
+	switch err = c.store.Close(err); {
+	case c.suspended != nil:
 		return *c.suspended
+	case err != nil && errors.Is(context.Cause(c.ctx), claim.ErrOvertaken):
+		return claim.ErrOvertaken
 	}
 	return err
 }
