@@ -91,7 +91,6 @@ func (r *release) decideRemoval() (removal, error) {
 	if err != nil {
 		return removal{change: r.change(resource.Leave, err.Error()), leavesRecord: true}, nil
 	}
-	held.Localize(r.actor)
 	l, ends := r.ledgerToEnd(held)
 	if !ends {
 		return removal{change: r.change(resource.Leave, "another event of this resource has claimed it"), leavesRecord: true}, nil
@@ -103,7 +102,6 @@ func (r *release) decideRemoval() (removal, error) {
 
 	d := removal{held: held}
 	d.rest, _ = r.record()
-	d.rest.Localize(r.actor)
 	delete(d.rest.Ledgers, ledgerKey(r.actor))
 	terms := claim.Terms{Unclaimed: true, DeleteAdopted: r.props.DeleteAdopted, Restore: r.props.RestoreAdopted}
 	revision := r.owedRevision(d.rest, terms)

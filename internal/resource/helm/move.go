@@ -46,7 +46,6 @@ func (r *rollout) claimFormer(ctx context.Context, failed bool) error {
 			if err != nil {
 				return err
 			}
-			rec.Localize(old.actor)
 			rec.ClaimForCDK(old.actor)
 			if running := old.deployed(); running != nil && rec.wayBackFor(r.old.digest) == nil {
 				rec.noteWayBack(r.old.digest, r.props.digest, running)

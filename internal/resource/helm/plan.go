@@ -85,7 +85,6 @@ func (r *rollout) chooseID(rec record) {
 		r.hideValues(old.values)
 	}
 	knownID := ""
-	rec.Localize(r.actor)
 	if mine := rec.Claims.Of(r.actor); mine != nil {
 		knownID = mine.ID
 	}
@@ -97,7 +96,6 @@ func (r *rollout) chooseID(rec record) {
 
 // decide makes no call.
 func (r *rollout) decide(rec record) (decision, error) {
-	rec.Localize(r.actor)
 	l, madeUp := ledger.OrFromClaims(rec.ledgerOf(r.actor), r.actor, !r.oldSound, rec.Claims.Of(r.actor), r.asClaim())
 	d := decision{event: l.Decide(r.actor), newLedger: madeUp}
 	switch {

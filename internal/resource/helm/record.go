@@ -85,12 +85,13 @@ func (r *release) stored() (record, error) {
 	return rec, nil
 }
 
-// record has only the ledgers if the release has been installed anew by someone else.
+// record counts only the claims that were made here. It has only the ledgers if the release has been installed anew by someone else.
 func (r *release) record() (record, error) {
 	rec, err := r.stored()
 	if last := r.last(); last != nil && !rec.Installed.Equal(last.Info.FirstDeployed) {
 		return record{Installed: last.Info.FirstDeployed, Ledgers: rec.Ledgers}, err
 	}
+	rec.Localize(r.actor)
 	return rec, err
 }
 

@@ -45,7 +45,6 @@ func (r *rollout) remember(rec *record) {
 	if r.props.RestoreAdopted && rec.Adopted && rec.Original == nil {
 		// RestoreAdopted may have come while the take-over could still be undone.
 		stored, _ := r.record()
-		stored.Localize(r.actor)
 		if mine := stored.Claims.Of(r.actor); mine != nil && mine.Takeover != nil {
 			now = mine.Takeover.Memory
 		}

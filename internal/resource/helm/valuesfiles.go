@@ -27,7 +27,8 @@ func (p *properties) checkValuesURLs(d *props.Decoder) {
 			sound = append(sound, url)
 		}
 	}
-	if p.ValuesURLs = sound; len(sound) > mostValuesURLs {
+	p.ValuesURLs = sound
+	if len(sound) > mostValuesURLs {
 		p.ValuesURLs = nil
 		d.Problem("ValuesUrls", "may list at most %d files", mostValuesURLs)
 	}
