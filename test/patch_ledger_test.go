@@ -183,17 +183,17 @@ func TestAPatchThatArrivesHoursLateIsNotApplied(t *testing.T) {
 func TestPatchWithoutRollbackLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	const restore = `{data: {v: original, first: null}}`
-	for failure, failing := range map[string]func(w *world, first cfn.Resource) cfn.Resource{
-		"an edit": func(w *world, first cfn.Resource) cfn.Resource {
+	for failure, failing := range map[string]func(first cfn.Resource) cfn.Resource{
+		"an edit": func(first cfn.Resource) cfn.Resource {
 			return with(first, "ApplyPatchJson", `{"data": {"bad key": "x"}}`)
 		},
-		"an edit of both patches": func(w *world, first cfn.Resource) cfn.Resource {
+		"an edit of both patches": func(first cfn.Resource) cfn.Resource {
 			return with(first, "ApplyPatchJson", `{"data": {"bad key": "x"}}`, "RestorePatchJson", `{"data": {"other": null}}`)
 		},
-		"a mistake in the properties": func(w *world, first cfn.Resource) cfn.Resource {
+		"a mistake in the properties": func(first cfn.Resource) cfn.Resource {
 			return with(first, "ApplyPatchJson", `{"data": `, "RestorePatchJson", `{}`)
 		},
-		"a move": func(w *world, first cfn.Resource) cfn.Resource {
+		"a move": func(first cfn.Resource) cfn.Resource {
 			return with(first, "ResourceName", "cm/absent", "RestorePatchJson", `{"data": {"v": "another's"}}`)
 		},
 	} {
@@ -206,7 +206,7 @@ func TestPatchWithoutRollbackLeavesNothingBehind(t *testing.T) {
 				for _, old := range []cfn.OldProperties{cfn.LastGood, cfn.LastTried} {
 					for _, third := range []string{"", "a", "b"} {
 						w.deploy(first)
-						w.failure(w.DeployWithoutRollback(t.Context(), old, failing(w, first)))
+						w.leaveFailed(old, failing(first))
 						if third != "" {
 							w.deploy(w.patch("cm/"+third, "merge", `{data: {third: x}}`, ""))
 							require.JSONEq(t, `{"v":"original","third":"x"}`, w.json(configMap(third, ""), "data"))
@@ -229,9 +229,9 @@ func TestPatchLosesItsRestorePatchAfterAFailedUpdate(t *testing.T) {
 			first := w.patch("cm/a", "merge", `{data: {v: "1"}}`, `{data: {v: original}}`)
 			broken := with(first, "ApplyPatchJson", `{"data": {"bad key": "x"}}`)
 			w.deploy(first)
-			w.failure(w.DeployWithoutRollback(t.Context(), cfn.LastTried, broken))
+			w.leaveFailed(cfn.LastTried, broken)
 			if fails {
-				w.failure(w.DeployWithoutRollback(t.Context(), cfn.LastTried, with(broken, "RestorePatchJson", nil)))
+				w.leaveFailed(cfn.LastTried, with(broken, "RestorePatchJson", nil))
 			} else {
 				w.deploy(with(first, "RestorePatchJson", nil))
 			}
@@ -249,7 +249,7 @@ func TestARestorePatchIsStoredOnlyWhileAFailureNeedsIt(t *testing.T) {
 	r := w.patch("cm/a", "merge", `{data: {v: "1"}}`, `{data: {v: confidential}}`)
 	broken := with(r, "ApplyPatchJson", `{"data": {"bad key": "x"}}`)
 	w.deploy(r)
-	w.failure(w.DeployWithoutRollback(t.Context(), cfn.LastGood, broken))
+	w.leaveFailed(cfn.LastGood, broken)
 	require.NotContains(t, record(), "confidential")
 	w.refuse(with(broken, "RestorePatchJson", "{}"))
 	require.NotContains(t, record(), "confidential")
@@ -260,7 +260,7 @@ func TestPatchOfASecretWithoutRollback(t *testing.T) {
 	secret := `{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {k: old}}`
 	w.create(secret)
 	w.deploy(w.patch("secret/s", "merge", `{stringData: {k: new, added: x}}`, `{data: {k: b2xk, added: null}}`))
-	w.failure(w.DeployWithoutRollback(t.Context(), cfn.LastTried, w.patch("secret/s", "merge", `{typo: 1}`, `{data: {k: b2xk}}`)))
+	w.leaveFailed(cfn.LastTried, w.patch("secret/s", "merge", `{typo: 1}`, `{data: {k: b2xk}}`))
 	require.NotContains(t, w.json(secret, "metadata"), "b2xk")
 	w.destroy()
 	require.JSONEq(t, `{"k":"b2xk","added":"eA=="}`, w.json(secret, "data"))
@@ -274,7 +274,7 @@ func TestPatchThatCDKAppliedWithoutRollback(t *testing.T) {
 			w := newWorld(t, small)
 			w.create(configMap("a", "1"))
 			w.Import(asCDKPatch(w.patch("cm/a", "merge", `{data: {v: "1"}}`, `{data: {v: original}}`)), cdkID)
-			w.failure(w.DeployWithoutRollback(t.Context(), cfn.LastTried, asCDKPatch(w.patch("cm/a", "merge", `{data: {"bad key": x}}`, restore))))
+			w.leaveFailed(cfn.LastTried, asCDKPatch(w.patch("cm/a", "merge", `{data: {"bad key": x}}`, restore)))
 			w.destroy()
 			w.requireUnpatched("a")
 		})

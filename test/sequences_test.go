@@ -158,12 +158,18 @@ func afterFailedUpdates(t *testing.T, w *world, s subject, next func()) {
 		for _, old := range []cfn.OldProperties{cfn.LastGood, cfn.LastTried} {
 			t.Logf("target %d, with the failed properties as the old ones: %t", target, old == cfn.LastTried)
 			w.deploy(s.resource(0, "1"))
-			w.failure(w.DeployWithoutRollback(t.Context(), old, s.broken(target)))
+			w.leaveFailed(old, s.broken(target))
 			next()
 			w.destroy()
 			requireNothingLeft(t, w, s)
 		}
 	}
+}
+
+// leaveFailed deploys with rollback off, and expects an Update to fail.
+func (w *world) leaveFailed(old cfn.OldProperties, resources ...cfn.Resource) {
+	w.t.Helper()
+	require.Equal(w.t, "UPDATE_FAILED", w.failure(w.DeployWithoutRollback(w.t.Context(), old, resources...)).Status)
 }
 
 func requireNothingLeft(t *testing.T, w *world, s subject) {
