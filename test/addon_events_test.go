@@ -53,7 +53,7 @@ func (w *world) requireAddonEventStopped() {
 
 // holdUntilRolledBack keeps the first update in progress until a later event has taken the ledger, and a little longer.
 func (w *world) holdUntilRolledBack() (waiting <-chan struct{}) {
-	held, first := w.untilCalls("eks:TagResource", 2), true
+	held, first := w.untilTaggedAfterUpdate(), true
 	w.onAddon(func(localaws.AddonRequest) (outcome localaws.Outcome) {
 		if first {
 			outcome, first = localaws.Outcome{Until: held, Takes: 3 * time.Second}, false
@@ -103,6 +103,16 @@ func TestAddonRollbackDoesNotWaitForAnOperationThatItsUpdateWaitedFor(t *testing
 	w.requireAddonEventStopped()
 	require.Equal(t, "UPDATING", w.Answer("App").Data["Status"])
 	require.Empty(t, w.addonRequests("UpdateAddon"))
+}
+
+func TestAddonAdoptionThatIsCancelledWhileAnotherOperationRuns(t *testing.T) {
+	w := cancellingAddonWorld(t, setup{})
+	w.theirDNS()
+	w.editDNS(func(a *localaws.Addon) { a.Status = "UPDATING" })
+	theirs := w.liveAddon("coredns")
+	w.cancelAddon(w.untilCalls("eks:TagResource", 1), w.takingDNS())
+	w.requireAddonEventStopped()
+	require.Equal(t, theirs, w.liveAddon("coredns"))
 }
 
 func TestAddonCreateThatIsCancelledWhileItWaits(t *testing.T) {

@@ -135,7 +135,7 @@ func TestAddonDoesNotClaimToPutBackWhatAKilledDeliveryHadReplaced(t *testing.T) 
 	require.False(t, answer.OK())
 	require.True(t, w.send(w.event("Delete", taker, answer.PhysicalResourceID)).OK())
 	require.NotContains(t, w.log(), "put back what the event had changed")
-	require.Contains(t, w.log(), "keeps the settings that this resource gave it")
+	require.Contains(t, w.log(), "released the add-on, with its settings as they are")
 }
 
 func TestAddonThatIsRenamedAndEditedAtOnce(t *testing.T) {

@@ -25,6 +25,21 @@ func (w *world) untilCalls(action string, n int) <-chan struct{} {
 	return done
 }
 
+// untilTaggedAfterUpdate returns a channel that is closed at the first change of tags that follows an UpdateAddon.
+func (w *world) untilTaggedAfterUpdate() <-chan struct{} {
+	done := make(chan struct{})
+	awaited := []string{"eks:UpdateAddon", "eks:TagResource"}
+	w.t.Cleanup(box.AWS.Fail(func(call localaws.Call) *localaws.Error {
+		if len(awaited) > 0 && call.Action == awaited[0] && w.concerns(call) {
+			if awaited = awaited[1:]; len(awaited) == 0 {
+				close(done)
+			}
+		}
+		return nil
+	}))
+	return done
+}
+
 func TestAddonDegraded(t *testing.T) {
 	w := addonWorld(t)
 	w.onAddon(func(localaws.AddonRequest) localaws.Outcome { return localaws.Outcome{Issues: noReplicas} })
@@ -155,8 +170,8 @@ func TestAddonUpdateThatOutlastsItsTimeoutIsUndone(t *testing.T) {
 	w := addonWorld(t)
 	w.deploy(w.addon("coredns"))
 	w.OnStep = func(cfn.Step) { w.onAddon(nil) }
-	// The second TagResource records the failure.
-	w.whenAddon("UpdateAddon", localaws.Outcome{Until: w.untilCalls("eks:TagResource", 2), Takes: 4 * time.Second})
+	// That change of tags records the failure.
+	w.whenAddon("UpdateAddon", localaws.Outcome{Until: w.untilTaggedAfterUpdate(), Takes: 4 * time.Second})
 	require.Contains(t, w.refuse(w.addon("coredns", "AddonVersion", "latest", "Timeout", 3)), "is still InProgress")
 	require.Len(t, w.addonRequests("UpdateAddon"), 2)
 	require.Equal(t, dnsDefault, w.liveAddon("coredns").Version)

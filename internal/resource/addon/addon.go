@@ -81,14 +81,16 @@ func (h handler) plan(ctx context.Context, req resource.Request) resource.Plan {
 		}
 		p.Timeout = cmp.Or(p.Timeout, deleteTimeout)
 		o := h.deleter(req, p)
-		return o.plan(ctx, o.planDelete, o.delete)
+		if !o.named() {
+			return resource.Plan{}
+		}
+		return o.plan(ctx)
 	}
 	if err = cmp.Or(err, h.defaultTagsErr); err != nil {
 		return resource.Plan{Err: err}
 	}
 	p.Timeout = cmp.Or(p.Timeout, writeTimeout)
-	o := h.writer(req, p)
-	return o.plan(ctx, o.planPut, o.put)
+	return h.writer(req, p).plan(ctx)
 }
 
 // writer tells how the target has changed by the physical id, which is the name of the last one that succeeded.
@@ -153,7 +155,5 @@ func deleterOf(event cfnresponse.Event) claim.Actor {
 }
 
 func (h handler) operation(req resource.Request, p properties, actor claim.Actor) *operation {
-	o := &operation{properties: p, req: req, client: h.clients.For(p.cluster), began: time.Now()}
-	o.actor = o.locate(actor)
-	return o
+	return newOperation(req, p, actor, h.clients.For(p.cluster))
 }

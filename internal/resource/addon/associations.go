@@ -33,32 +33,6 @@ func associationList(identities map[string]string) []types.AddonPodIdentityAssoc
 	return list
 }
 
-// associationChange returns the list to send, or nil if the add-on's associations are to stay.
-func (o *operation) associationChange(ctx context.Context, given given, live *types.Addon) ([]types.AddonPodIdentityAssociations, error) {
-	if o.identities == nil && !given.mayInclude(identitiesSetting) {
-		return nil, nil
-	}
-	current, err := o.liveIdentities(ctx, live)
-	if err != nil {
-		return nil, err
-	}
-	wanted := o.ownIdentities()
-	if maps.Equal(current, wanted) || o.identities == nil && !given.includes(identitiesSetting, current) {
-		return nil, nil
-	}
-	return associationList(wanted), nil
-}
-
-// liveIdentities returns the role that the add-on gives each service account.
-func (o *operation) liveIdentities(ctx context.Context, live *types.Addon) (map[string]string, error) {
-	associations, err := o.associations(ctx, live)
-	roles := map[string]string{}
-	for account, association := range associations {
-		roles[account] = aws.ToString(association.RoleArn)
-	}
-	return roles, err
-}
-
 // associations returns an add-on's own, by service account.
 func (o *operation) associations(ctx context.Context, live *types.Addon) (map[string]*types.PodIdentityAssociation, error) {
 	found := map[string]*types.PodIdentityAssociation{}

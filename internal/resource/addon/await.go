@@ -1,6 +1,7 @@
 package addon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,22 +49,31 @@ func (o *operation) await(ctx context.Context) (live *types.Addon, err error) {
 
 func (o *operation) followUpdate(ctx context.Context) (pending string, err error) {
 	id := o.state.UpdateID
-	input := &eks.DescribeUpdateInput{Name: &o.cluster.Name, AddonName: &o.name, UpdateId: &id}
-	out, err := eksapi.Call(ctx, o.client, o.client.SDK.DescribeUpdate, input)
-	switch {
-	case eksapi.IsNotFound(err) && !o.lasted(o.client.Windows.NotYet):
+	update, pending, err := o.describeUpdate(ctx, id)
+	if eksapi.IsNotFound(err) && !o.lasted(o.client.Windows.NotYet) {
 		return "EKS does not list update " + id, nil
-	case err != nil:
-		return "", err
-	case out.Update == nil || out.Update.Status == types.UpdateStatusInProgress:
-		return "update " + id + " is still InProgress", nil
-	case out.Update.Status != types.UpdateStatusSuccessful:
-		if pending, err := o.followFailure(ctx, out.Update); pending != "" || err != nil {
-			return pending, err
-		}
+	}
+	if update != nil && update.Status != types.UpdateStatusSuccessful {
+		pending, err = o.followFailure(ctx, update)
+	}
+	if pending != "" || err != nil {
+		return pending, err
 	}
 	o.state.UpdateID, o.state.Unwell = "", time.Time{}
 	return "", nil
+}
+
+// describeUpdate returns an update only once it has ended.
+func (o *operation) describeUpdate(ctx context.Context, id string) (_ *types.Update, pending string, _ error) {
+	input := &eks.DescribeUpdateInput{Name: &o.cluster.Name, AddonName: &o.name, UpdateId: &id}
+	out, err := eksapi.Call(ctx, o.client, o.client.SDK.DescribeUpdate, input)
+	if err != nil {
+		return nil, "", err
+	}
+	if out.Update == nil || out.Update.Status == types.UpdateStatusInProgress {
+		return nil, "update " + id + " is still InProgress", nil
+	}
+	return out.Update, "", nil
 }
 
 // followFailure waits for an update that was only slow. EKS marks such a one Failed, keeps its settings
@@ -84,8 +94,10 @@ func (o *operation) followFailure(ctx context.Context, update *types.Update) (pe
 	if live == nil || !mayHeal(update, live) {
 		return "", errors.New(failure)
 	}
-	switch missing, err := o.difference(ctx, given{listed: o.old.fingerprints()}, live, o.state.Version); {
-	case missing != nil || err != nil:
+	current, err := o.settingsOf(ctx, live)
+	wanted, wantedErr := o.wantedSettings(ctx, current, o.old.fingerprints(), o.state.Version)
+	switch err := cmp.Or(err, wantedErr); {
+	case err != nil || !current.sameUpdate(wanted):
 		return "", errors.Join(errors.New(failure), err)
 	case live.Status != types.AddonStatusActive:
 		return fmt.Sprintf("it has the new settings and is still %s, after %s", live.Status, failure), nil

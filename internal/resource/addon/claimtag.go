@@ -71,7 +71,7 @@ func (own *ownership) decode(fields map[string]string, id string) {
 		c.Prior = id
 	}
 	own.Claims, own.claimed = append(own.Claims, c), true
-	own.written, own.took, own.copied = own.parseProperties(fields["c"]), fields["t"], fields["o"] != ""
+	own.written, own.copied = own.parseProperties(fields["c"]), fields["o"] != ""
 
 	own.ledger = ledger.Ledger{ID: id, Latest: ledger.Entry{Date: c.Issued}}
 	if requests := parseList(strings.ReplaceAll(fields["r"], failedMark, "")); len(requests) > 0 {
@@ -153,7 +153,7 @@ func (own *ownership) encodeWith(h history) string {
 	}
 	text := "v=" + formatVersion
 	for _, field := range []pair{
-		{"a", flag[own.Adopted]}, {"e", flag[c.Prior != ""]}, {"o", flag[h.copied]}, {"t", h.took}, {"l", own.actor.Place}, {"i", c.Invocation},
+		{"a", flag[own.Adopted]}, {"e", flag[c.Prior != ""]}, {"o", flag[h.copied]}, {"l", own.actor.Place}, {"i", c.Invocation},
 		{"c", properties(h.written)}, {"f", properties(l.InForce)}, {"g", properties(l.Before)}, {"h", base36(l.Changed)},
 		{"n", flag[l.New]}, {"y", flag[h.updating]}, {"m", strings.Join(h.given, ".")},
 		{"k", initial(l.Latest.Kind)}, {"s", initial(l.Latest.State)}, {"d", base36(l.Latest.Date)}, {"z", flag[l.Stopping != ""]},

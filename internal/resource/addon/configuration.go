@@ -39,7 +39,8 @@ func decodeConfiguration(d *props.Decoder, given props.Content) (c configuration
 		d.Problem(name, "%s", err)
 		return configuration{}
 	}
-	if c.values, _ = document.Value.(map[string]any); document.Tag != nil {
+	c.values, _ = document.Value.(map[string]any)
+	if document.Tag != nil {
 		d.Misread(name, "%v", document.Tag)
 	}
 	if secretref.Within(c.values) {

@@ -140,7 +140,7 @@ func TestTheClaimTagKeepsWhatIsMostNeeded(t *testing.T) {
 		"the longest permitted": {version: strings.Repeat("1", 64), given: 50, requests: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o, _, own := deciding(t, cfnresponse.Event{RequestType: cfnresponse.Create}, "a=1 e=1 o=1 t=2 i="+digest("i"), "")
+			o, _, own := deciding(t, cfnresponse.Event{RequestType: cfnresponse.Create}, "a=1 e=1 o=1 i="+digest("i"), "")
 			own.actor = o.actor.At("here")
 			own.written, own.updating = digest("c"), true
 			own.versions = map[string]string{digest("c"): c.version, digest("f"): c.version, digest("g"): c.version}
@@ -150,7 +150,7 @@ func TestTheClaimTagKeepsWhatIsMostNeeded(t *testing.T) {
 				Earlier: []string{digest("0"), earlier}, Stopping: earlier,
 			}
 			for i := range c.given {
-				own.given = append(own.given, fingerprint(fmt.Sprint(i), i))
+				own.given = append(own.given, digest(fmt.Sprint(i))[:6])
 			}
 			require.LessOrEqual(t, len(own.encode()), maxTagValue)
 

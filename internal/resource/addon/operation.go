@@ -29,14 +29,8 @@ type operation struct {
 	left, abandoned *operation
 	// done says that the event leaves the ledger as it is: an earlier delivery has succeeded, or the add-on is a stranger's.
 	done bool
-	// announced and awaitedStop say that the event has taken the ledger ahead of a wait, and has given the earlier event its time.
-	announced, awaitedStop bool
-	// awaitedCreate says that a Delete has given a cancelled Create its time.
-	awaitedCreate bool
-	// restored says that the event has failed, and has put back what it took.
-	restored bool
-	// patient says that the plan has been made, so that deciding may wait for the cluster.
-	patient bool
+	// followsUnseen says that the event undoes an Update which has not reached the ledger.
+	followsUnseen bool
 
 	req    resource.Request
 	actor  claim.Actor
@@ -45,8 +39,9 @@ type operation struct {
 	began  time.Time // this invocation
 }
 
-func (o *operation) locate(actor claim.Actor) claim.Actor {
-	return actor.At(o.client.SDK.Options().Region, o.cluster.Name, o.name)
+func newOperation(req resource.Request, p properties, actor claim.Actor, client *eksapi.Client) *operation {
+	actor = actor.At(client.SDK.Options().Region, p.cluster.Name, p.name)
+	return &operation{properties: p, req: req, actor: actor, client: client, began: time.Now()}
 }
 
 // aside is the operation for work that the answer does not depend on. It rides out faults, and takes a denial as final.
@@ -83,25 +78,18 @@ func (o *operation) read(ctx context.Context) (*types.Addon, *ownership, error) 
 	return live, own, err
 }
 
-func (o *operation) retag(ctx context.Context, live *types.Addon, change tagChange) error {
-	return change.send(ctx, o.client, live, o.client.SDK.UntagResource, o.client.SDK.TagResource)
-}
-
-// retagInTurn is retag for an event that must stop once it has been overtaken.
-func (o *operation) retagInTurn(ctx context.Context, live *types.Addon, change tagChange) error {
-	return change.send(ctx, o.client, live, inTurn(o, o.client.SDK.UntagResource), inTurn(o, o.client.SDK.TagResource))
-}
-
-func (c tagChange) send(
-	ctx context.Context, client *eksapi.Client, live *types.Addon,
-	untag eksapi.Method[eks.UntagResourceInput, *eks.UntagResourceOutput], tag eksapi.Method[eks.TagResourceInput, *eks.TagResourceOutput],
-) (err error) {
-	// Removing comes first, to make room.
-	if len(c.remove) > 0 {
-		_, err = eksapi.Call(ctx, client, untag, &eks.UntagResourceInput{ResourceArn: live.AddonArn, TagKeys: c.remove})
+// retag removes first, to make room. The notes of earlier releases go too.
+func (o *operation) retag(ctx context.Context, live *types.Addon, change tagChange) (err error) {
+	for key := range live.Tags {
+		if strings.HasPrefix(key, notePrefix) {
+			change.remove = append(change.remove, key)
+		}
 	}
-	if len(c.set) > 0 && err == nil {
-		_, err = eksapi.Call(ctx, client, tag, &eks.TagResourceInput{ResourceArn: live.AddonArn, Tags: c.set})
+	if len(change.remove) > 0 {
+		_, err = eksapi.Call(ctx, o.client, o.client.SDK.UntagResource, &eks.UntagResourceInput{ResourceArn: live.AddonArn, TagKeys: change.remove})
+	}
+	if len(change.set) > 0 && err == nil {
+		_, err = eksapi.Call(ctx, o.client, o.client.SDK.TagResource, &eks.TagResourceInput{ResourceArn: live.AddonArn, Tags: change.set})
 	}
 	return err
 }
@@ -123,12 +111,7 @@ func (o *operation) hide(message string) string {
 	return redact.OneLine(values.Except(o.cluster.Name, o.name).Hide(message))
 }
 
-func (o *operation) hidden(err error) error {
-	if errors.Is(err, claim.ErrOvertaken) {
-		return claim.ErrOvertaken
-	}
-	return errors.New(o.hide(err.Error()))
-}
+func (o *operation) hidden(err error) error { return errors.New(o.hide(err.Error())) }
 
 func (o *operation) info(start time.Time, message string, args ...any) {
 	o.req.Info(start, message, append([]any{"addon", o.id()}, args...)...)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"path"
 	"slices"
 	"sync"
@@ -40,7 +39,8 @@ func (o *overlay) handle(
 	ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (out middleware.InitializeOutput, metadata middleware.Metadata, err error) {
 	region := awsmiddleware.GetRegion(ctx)
-	if out.Result, err = o.answer(region, in.Parameters); out.Result != nil || err != nil {
+	out.Result, err = o.answer(region, in.Parameters)
+	if out.Result != nil || err != nil {
 		return out, metadata, err
 	}
 	out, metadata, err = next.HandleInitialize(ctx, in)
@@ -119,7 +119,8 @@ func (o *overlay) update(key [3]string, in *eks.UpdateAddonInput) error {
 	}
 	next := *o.addons[key]
 	next.Status, next.Health, next.AddonVersion, next.ServiceAccountRoleArn = types.AddonStatusActive, nil, in.AddonVersion, in.ServiceAccountRoleArn
-	if next.ConfigurationValues = cmp.Or(in.ConfigurationValues, next.ConfigurationValues); in.PodIdentityAssociations != nil {
+	next.ConfigurationValues = cmp.Or(in.ConfigurationValues, next.ConfigurationValues)
+	if in.PodIdentityAssociations != nil {
 		next.PodIdentityAssociations = o.associate(*in.ClientRequestToken, in.PodIdentityAssociations)
 	}
 	o.addons[key] = &next
@@ -140,10 +141,7 @@ func (o *overlay) retag(arn string, change tagChange) {
 	for key, addon := range o.addons {
 		if addon != nil && aws.ToString(addon.AddonArn) == arn {
 			next := *addon
-			next.Tags = map[string]string{}
-			maps.Copy(next.Tags, addon.Tags)
-			maps.Copy(next.Tags, change.set)
-			maps.DeleteFunc(next.Tags, func(name, _ string) bool { return slices.Contains(change.remove, name) })
+			next.Tags = change.appliedTo(addon.Tags)
 			o.addons[key] = &next
 		}
 	}

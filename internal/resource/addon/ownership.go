@@ -18,11 +18,6 @@ const (
 	notePrefix = "cfnkube:released:"
 )
 
-// internalTag reports whether a tag is one of this function's, which no template lists.
-func internalTag(key string) bool {
-	return strings.HasPrefix(key, claimPrefix) || strings.HasPrefix(key, notePrefix)
-}
-
 // ownership is what an add-on's tags say about who holds it, as one resource sees them.
 type ownership struct {
 	claim.Record
@@ -31,8 +26,6 @@ type ownership struct {
 	key     string
 	claimed bool
 	history
-	// notes are the keys that begin with notePrefix.
-	notes []string
 }
 
 // history is what the resource's own tag holds beside its claim.
@@ -46,17 +39,9 @@ type history struct {
 	updating bool
 	// given are fingerprints of the settings and tags of the properties in force, and of those written since.
 	given []string
-	// took says that the latest event has changed an add-on that it took over, and from whom.
-	took string
 	// copied says that the add-on came with the resource's claim from another place.
 	copied bool
 }
-
-// The values of history.took.
-const (
-	fromNobody = "1"
-	fromHolder = "2"
-)
 
 // claimKey is decided by its digests. The names after them are for people, and may be cut short.
 func claimKey(a claim.Actor) string {
@@ -76,9 +61,6 @@ func stackName(id string) string {
 func readOwnership(tags map[string]string, actor claim.Actor, id string) (*ownership, error) {
 	own := &ownership{actor: actor, key: claimKey(actor), history: history{versions: map[string]string{}}}
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		if strings.HasPrefix(key, notePrefix) {
-			own.notes = append(own.notes, key)
-		}
 		rest, isClaim := strings.CutPrefix(key, claimPrefix)
 		if !isClaim {
 			continue

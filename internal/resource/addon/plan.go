@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/eks/types"
-
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
@@ -22,43 +20,36 @@ type step struct {
 	do func(context.Context) (pending string, err error)
 }
 
-// decider reads, and writes nothing.
-type decider func(context.Context) (step, error)
-
-// performer starts from the planned step, and goes on until the event has its answer.
-type performer func(context.Context, step) (cfnresponse.Result, error)
-
 func (o *operation) change(action resource.Action, verb, why string, details ...any) resource.Change {
 	return resource.Change{Thing: resource.Thing{Kind: "addon", Name: o.id()}, Action: action, Verb: verb, Why: why, Details: details}
 }
 
-// retagging is a step that changes tags, if any, and nothing else.
-func (o *operation) retagging(change resource.Change, live *types.Addon, tags tagChange) step {
-	return step{change, func(ctx context.Context) (string, error) {
-		start := time.Now()
-		err := o.retagInTurn(ctx, live, tags)
-		if err == nil {
-			o.req.Done(start, change)
-		}
-		return "", err
+// reporting is a step that writes nothing.
+func (o *operation) reporting(action resource.Action, verb, why string) step {
+	change := o.change(action, verb, why)
+	return step{change, func(context.Context) (string, error) {
+		o.req.Done(time.Now(), change)
+		return "", nil
 	}}
 }
 
-// reporting is a step that writes nothing.
-func (o *operation) reporting(change resource.Change) step {
-	return o.retagging(change, nil, tagChange{})
+// nextStep reads, and writes nothing.
+func (o *operation) nextStep(ctx context.Context) (step, error) {
+	if o.actor.Deleting() {
+		return o.planDelete(ctx)
+	}
+	return o.planPut(ctx)
 }
 
-// waiting is a step that expects to take an action once something has passed.
-func (o *operation) waiting(action resource.Action, pending string) step {
-	return step{o.change(action, "", pending), func(context.Context) (string, error) { return pending, nil }}
-}
-
-// take does a step and uses it up.
-func (s *step) take(ctx context.Context, decide decider) (pending string, err error) {
-	next := *s
-	if *s = (step{}); next.do == nil {
-		if next, err = decide(ctx); err != nil {
+// advance follows a removal, or else does the planned step and uses it up.
+func (o *operation) advance(ctx context.Context, planned *step) (pending string, err error) {
+	if o.state.Removal != nil {
+		return o.awaitRemoval(ctx)
+	}
+	next := *planned
+	*planned = step{}
+	if next.do == nil {
+		if next, err = o.nextStep(ctx); err != nil {
 			return "", err
 		}
 	}
@@ -66,26 +57,29 @@ func (s *step) take(ctx context.Context, decide decider) (pending string, err er
 }
 
 // plan resumes the event, and decides unless only waiting is left.
-func (o *operation) plan(ctx context.Context, decide decider, perform performer) (plan resource.Plan) {
+func (o *operation) plan(ctx context.Context) (plan resource.Plan) {
 	if !o.req.CleanUp {
 		o.req.Resume(&o.state)
 	}
 	var planned step
 	var refusal error
-	if !o.state.Sent && o.state.Removal == nil && o.failure() == nil {
+	if o.undecided() {
 		bounded, cancel := context.WithDeadline(ctx, o.deadline())
 		defer cancel()
-		planned, refusal = decide(bounded)
+		planned, refusal = o.nextStep(bounded)
 	}
 	if refusal != nil {
 		plan.Err = o.explain(refusal)
 	} else if planned.Action != "" {
 		plan.Changes = []resource.Change{planned.Change}
 	}
-	plan.CarryOut = func(ctx context.Context) (cfnresponse.Result, error) {
-		return o.carryOut(ctx, perform, planned, refusal)
-	}
+	plan.CarryOut = func(ctx context.Context) (cfnresponse.Result, error) { return o.carryOut(ctx, planned, refusal) }
 	return plan
+}
+
+// undecided is false in an invocation that only goes on waiting, or putting back.
+func (o *operation) undecided() bool {
+	return !o.state.Sent && o.state.Removal == nil && o.failure() == nil
 }
 
 func (o *operation) deadline() time.Time {
@@ -95,16 +89,26 @@ func (o *operation) deadline() time.Time {
 	return o.req.Arrived.Add(o.Timeout)
 }
 
-// carryOut performs the planned step, unless the plan ended with err.
-func (o *operation) carryOut(ctx context.Context, perform performer, planned step, err error) (result cfnresponse.Result, _ error) {
+// carryOut performs the planned step, until a later event overtakes this one. If the plan ended with err, it records that.
+func (o *operation) carryOut(ctx context.Context, planned step, err error) (result cfnresponse.Result, _ error) {
 	bounded, cancel := context.WithDeadline(ctx, o.deadline())
 	defer cancel()
+	// A refused Update takes the ledger too, so that its rollback is known.
+	if o.undecided() && (err == nil || o.actor.HadTarget()) && o.takeLedger(bounded) {
+		planned = step{}
+	}
 	if o.abandoned != nil && !o.state.Cleared && !o.done && !errors.Is(err, claim.ErrOvertaken) {
-		o.clearAbandoned(bounded)
-		planned, err = step{}, nil // that may have taken minutes, so the event decides again
+		o.abandoned.clear(bounded)
+		o.state.Cleared, planned = true, step{} // that may have taken minutes
 	}
 	if err = cmp.Or(err, o.failure()); err == nil {
-		result, err = perform(bounded, planned)
+		watched, stop := ledger.Watch(bounded, o.overtaken)
+		if o.actor.Deleting() {
+			err = o.delete(watched, planned)
+		} else {
+			result, err = o.put(watched, planned)
+		}
+		err = stop(err)
 	}
 	if err != nil {
 		return o.fail(ctx, err)
@@ -113,20 +117,6 @@ func (o *operation) carryOut(ctx context.Context, perform performer, planned ste
 		o.end(ctx, true)
 	}
 	return result, nil
-}
-
-// clearAbandoned removes what a move that was killed or cancelled has made. The event first takes its own
-// ledger, which stops a move that has made nothing yet.
-func (o *operation) clearAbandoned(ctx context.Context) {
-	o.state.Cleared = true
-	if o.actor.HadTarget() {
-		o.amend(ctx, func(_ *types.Addon, own *ownership) {
-			if d := own.ledger.Decide(o.actor); d.Kind != ledger.Stale && !d.Again {
-				o.begin(own, d)
-			}
-		})
-	}
-	o.abandoned.clear(ctx)
 }
 
 // failure is the error with which an earlier invocation began to put things back, or nil.
@@ -151,7 +141,8 @@ func (o *operation) fail(ctx context.Context, err error) (result cfnresponse.Res
 	case !now.Before(o.workDeadline()):
 		err = fmt.Errorf("the time is up, but for what putting the old settings back needs, and EKS may still be at work: %w", err)
 	case ctx.Err() != nil:
-		if result.Continue = resource.Carry(o.state); o.req.CanContinue {
+		result.Continue = resource.Carry(o.state)
+		if o.req.CanContinue {
 			return result, o.explain(err)
 		}
 	}
@@ -177,9 +168,7 @@ func (o *operation) abortMove(ctx context.Context) {
 		ctx, cancel = resource.Aftermath(ctx, o.began)
 		defer cancel()
 	}
-	aborter := &operation{properties: o.properties, req: o.req, client: o.client, began: o.began}
-	aborter.actor = aborter.locate(claim.Aborter(o.req.Event, o.id()))
-	aborter.clear(ctx)
+	newOperation(o.req, o.properties, claim.Aborter(o.req.Event, o.id()), o.client).clear(ctx)
 }
 
 func (o *operation) explain(err error) error {

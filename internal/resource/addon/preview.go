@@ -1,14 +1,14 @@
 package addon
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/cfnkube/cfnkube/internal/cluster/objectdiff"
 	"github.com/cfnkube/cfnkube/internal/pretend"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
@@ -36,12 +36,16 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 	if err != nil {
 		return h.plan(ctx, req) // which meets the same error, and knows what to make of it
 	}
-	before, err := o.settingsOf(ctx, live)
+	before, err := o.show(ctx, live)
 	if err != nil {
 		return resource.Plan{Err: o.explain(err)}
 	}
 	if step.Drift {
-		o.touch(ctx, before, o.wanted(before, own.versions[own.written]))
+		wanted, err := o.undrifted(ctx, live, own.versions[own.written])
+		if err != nil {
+			return resource.Plan{Err: o.explain(err)}
+		}
+		o.touch(ctx, before, wanted)
 		return resource.Plan{}
 	}
 	reportAbandoned := o.watchAbandoned(ctx)
@@ -51,7 +55,8 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 		}
 		reportAbandoned()
 		live, err = o.report(ctx, before)
-		if result.Data = map[string]string{"AddonVersion": result.Data["AddonVersion"]}; live != nil && !strings.HasPrefix(*live.AddonArn, pretendedARN) {
+		result.Data = map[string]string{"AddonVersion": result.Data["AddonVersion"]}
+		if live != nil && !strings.HasPrefix(*live.AddonArn, pretendedARN) {
 			result.Data["Arn"] = *live.AddonArn
 		}
 		return result, err
@@ -64,7 +69,7 @@ func (o *operation) watchAbandoned(ctx context.Context) (report func()) {
 		return func() {}
 	}
 	live, _ := o.abandoned.aside().describe(ctx)
-	before, _ := o.abandoned.aside().settingsOf(ctx, live)
+	before, _ := o.abandoned.aside().show(ctx, live)
 	return func() {
 		if before != nil {
 			_, _ = o.abandoned.report(ctx, before)
@@ -77,7 +82,7 @@ func (o *operation) thing() pretend.Thing { return pretend.Thing{Cluster: o.clus
 // report notes what has become of the add-on in the overlay, and returns it.
 func (o *operation) report(ctx context.Context, before shown) (*types.Addon, error) {
 	live, _ := o.describe(ctx) // the overlay has it by now
-	after, err := o.settingsOf(ctx, live)
+	after, err := o.show(ctx, live)
 	o.touch(ctx, before, after)
 	return live, err
 }
@@ -92,84 +97,43 @@ func (o *operation) touch(ctx context.Context, before, after shown) {
 	step.Touch(o.thing(), pretend.Touch{Name: name, Alias: o.id(), Before: before, After: after})
 }
 
-func (o *operation) settingsOf(ctx context.Context, live *types.Addon) (shown, error) {
+func (o *operation) show(ctx context.Context, live *types.Addon) (shown, error) {
 	if live == nil {
 		return nil, nil
 	}
-	identities, err := o.liveIdentities(ctx, live)
-	document, _ := parseDocument(aws.ToString(live.ConfigurationValues))
-	tags := map[string]string{}
-	for key, value := range live.Tags {
-		if !internalTag(key) {
-			tags[key] = value
-		}
-	}
-	return plain(shown{
-		"metadata": shown{"uid": live.AddonArn}, "AddonVersion": live.AddonVersion, "ConfigurationValues": document.Value,
-		"ServiceAccountRoleArn": optional(aws.ToString(live.ServiceAccountRoleArn)), "PodIdentityAssociations": identities, "Tags": tags,
-	}), err
+	s, err := o.settingsOf(ctx, live)
+	return s.shownOn(live), err
 }
 
-// plain returns a copy that holds only the types of decoded JSON.
-func plain(s shown) (copied shown) {
-	text, _ := json.Marshal(s)
-	decoder := json.NewDecoder(strings.NewReader(string(text)))
+// shownOn returns only the types of decoded JSON.
+func (s settings) shownOn(live *types.Addon) (plain shown) {
+	document, _ := parseDocument(s.Configuration)
+	text, _ := json.Marshal(shown{
+		"metadata": shown{"uid": live.AddonArn}, "AddonVersion": s.Version, "ConfigurationValues": document.Value,
+		"ServiceAccountRoleArn": optional(s.Role), "PodIdentityAssociations": s.Identities, "Tags": s.Tags,
+	})
+	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
-	_ = decoder.Decode(&copied)
-	return copied
+	_ = decoder.Decode(&plain)
+	return plain
 }
 
-// wanted returns the live settings with those that the properties give.
-func (o *operation) wanted(live shown, resolved string) shown {
+// undrifted shows the live settings with those that the properties give. resolved is what AddonVersion meant at the time.
+func (o *operation) undrifted(ctx context.Context, live *types.Addon, resolved string) (shown, error) {
 	if live == nil {
-		return shown{}
+		return shown{}, nil
 	}
-	wanted := plain(live)
-	switch running := objectdiff.Text(live, "AddonVersion"); {
-	case o.exact() && !sameVersion(o.Version, running):
-		wanted["AddonVersion"] = o.Version
-	case !o.exact() && o.Version != "" && resolved != "":
-		wanted["AddonVersion"] = resolved // what latest or default meant at the time
+	current, err := o.settingsOf(ctx, live)
+	if err != nil {
+		return nil, err
 	}
-	if o.configuration.given() {
-		wanted["ConfigurationValues"] = o.configuration.likeLive(o.configuration.values, live["ConfigurationValues"])
+	version := current.Version
+	if o.exact() && !sameVersion(o.Version, version) {
+		version = "v" + strings.TrimPrefix(o.Version, "v")
+	} else if !o.exact() && o.Version != "" {
+		version = cmp.Or(resolved, version)
 	}
-	if o.Role != "" {
-		wanted["ServiceAccountRoleArn"] = o.Role
-	}
-	if o.identities != nil {
-		wanted["PodIdentityAssociations"] = o.identities
-	}
-	for key, value := range o.tags {
-		wanted["Tags"].(shown)[key] = value
-	}
-	return plain(wanted)
-}
-
-// likeLive gives the scalars of a native object, which are all text, the types that they have in live.
-func (c configuration) likeLive(given, live any) any {
-	switch given := given.(type) {
-	case map[string]any:
-		typed := map[string]any{}
-		for key, member := range given {
-			typed[key] = c.likeLive(member, objectdiff.At(live, key))
-		}
-		return typed
-	case []any:
-		typed, items := make([]any, len(given)), append(listOf(live), make([]any, len(given))...)
-		for i, item := range given {
-			typed[i] = c.likeLive(item, items[i])
-		}
-		return typed
-	case string:
-		if text, _ := json.Marshal(live); c.text == "" && strings.EqualFold(string(text), given) {
-			return live
-		}
-	}
-	return given
-}
-
-func listOf(node any) []any {
-	list, _ := node.([]any)
-	return list[:len(list):len(list)]
+	wanted, err := o.wantedSettings(ctx, current, nil, version)
+	wanted.Tags = o.wantedTags(current, nil)
+	return wanted.shownOn(live), err
 }

@@ -53,7 +53,8 @@ var (
 // decode returns whatever is sound beside its error.
 func (h handler) decode(given props.Given) (p properties, err error) {
 	d := given.Decode(&p)
-	if p.cluster, err = h.clients.Cluster(p.ClusterName, p.Region); err != nil {
+	p.cluster, err = h.clients.Cluster(p.ClusterName, p.Region)
+	if err != nil {
 		d.Problem("Region", "%v", err)
 	}
 	p.name, p.Version, p.digest = p.AddonName, strings.ToLower(p.Version), claim.PropertiesDigest(given.Raw)

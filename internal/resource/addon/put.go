@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 	"time"
 
@@ -22,57 +21,49 @@ import (
 	"github.com/cfnkube/cfnkube/pkg/cfnresponse"
 )
 
-// planPut decides on a Create or an Update, and does not wait for its cluster.
+// planPut decides on a Create or an Update. It leaves waiting for the cluster to the step.
 func (o *operation) planPut(ctx context.Context) (step, error) {
 	live, own, err := o.read(ctx)
 	if err != nil {
 		return step{}, err
 	}
 	s, err := o.decide(ctx, live, own)
-	if errors.As(err, new(eksapi.NotReady)) {
-		action := resource.Configure
-		if live == nil {
-			action = resource.Create
-		}
-		return step{Change: o.change(action, "", "the cluster is waited for: "+err.Error())}, nil
+	if !errors.As(err, new(eksapi.NotReady)) {
+		return s, err
 	}
-	return s, err
+	change := o.change(resource.Configure, "", "the cluster is waited for: "+err.Error())
+	if live == nil {
+		change.Action = resource.Create
+	}
+	return step{change, func(ctx context.Context) (string, error) {
+		_, err := o.client.Ready(ctx, o.cluster.Name)
+		return change.Why, err
+	}}, nil
 }
 
-// put does the work of a Create or an Update, until a later event overtakes it.
+// put does the work of a Create or an Update.
 func (o *operation) put(ctx context.Context, planned step) (cfnresponse.Result, error) {
-	o.patient = true
-	watcher := *o // a copy, since the event changes its own meanwhile
-	ctx, stop := ledger.Watch(ctx, watcher.overtaken)
-	result, err := o.writeAndWait(ctx, planned)
-	return result, stop(err)
-}
-
-func (o *operation) writeAndWait(ctx context.Context, planned step) (cfnresponse.Result, error) {
-	decideAgain := func(ctx context.Context) (step, error) {
-		live, own, err := o.read(ctx)
-		if err != nil {
-			return step{}, err
-		}
-		return o.decide(ctx, live, own)
+	if o.overtaken(ctx) { // nothing has watched the ledger during planning
+		return cfnresponse.Result{}, claim.ErrOvertaken
 	}
 	if !o.state.Sent {
-		err := eksapi.Poll(ctx, func() (string, error) {
-			if o.state.Removal != nil {
-				return o.awaitRemoval(ctx, "its failed predecessor is gone")
-			}
-			return planned.take(ctx, decideAgain)
-		})
-		if err != nil {
+		if err := eksapi.Poll(ctx, func() (string, error) { return o.advance(ctx, &planned) }); err != nil {
 			return cfnresponse.Result{}, err
 		}
 		o.state.Sent = true
+	}
+	if o.overtaken(ctx) { // the rollback of a move does not wait, and may have missed its write
+		return cfnresponse.Result{}, claim.ErrOvertaken
 	}
 	ctx, cancel := context.WithDeadline(ctx, o.workDeadline())
 	defer cancel()
 	live, err := o.await(ctx)
 	if err != nil {
 		return cfnresponse.Result{}, err
+	}
+	if o.state.Taken != nil && !o.actor.HadTarget() {
+		o.req.Warn(time.Now(), "if the stack rolls back, the add-on keeps the settings that this resource gave it, "+
+			"since the old ones are stored nowhere", "addon", o.id())
 	}
 	return o.result(live), nil
 }
@@ -92,7 +83,7 @@ func (o *operation) decide(ctx context.Context, live *types.Addon, own *ownershi
 	o.actor.Returning = d.Kind == ledger.Return
 	if d.Done {
 		o.done, o.state.Version, o.state.Judge = true, own.versions[o.digest], false
-		return o.reporting(o.change(resource.Unchanged, "", "an earlier delivery of this event has succeeded")), nil
+		return o.reporting(resource.Unchanged, "", "an earlier delivery of this event has succeeded"), nil
 	}
 	// Replacing a failed add-on loses the ledger, so the properties are judged only before the first write.
 	if !o.state.Wrote {
@@ -105,36 +96,26 @@ func (o *operation) decide(ctx context.Context, live *types.Addon, own *ownershi
 	case live == nil:
 		return o.decideCreate(ctx, own, d)
 	case live.Status == types.AddonStatusDeleting:
-		return o.awaitingDeletion(live, own, d), nil
+		const pending = "an earlier add-on of that name is still DELETING"
+		return step{o.change(resource.Create, "", pending), func(context.Context) (string, error) { return pending, nil }}, nil
 	}
 	o.state.Begun = d.Again
+	mayBeRunning := own.claimed && o.actor.Target == claim.SameTarget && !o.oldRefused
+	o.followsUnseen = mayBeRunning && d.AfterFailure && own.ledger.Latest.State == ledger.Done
 	// An add-on whose claim was lost may be someone else's by now. So it counts as adopted, and a return leaves it.
 	had := o.actor.HadTarget() && !o.actor.Returning
 	hold, why, err := own.Take(o.actor, claim.Bid{Exists: true, Had: had, MayAdopt: o.Adopt, MightHaveAdopted: true})
 	if taken, ok := errors.AsType[claim.Taken](err); ok && o.actor.Returning {
-		return o.leavingStranger(taken), nil
+		o.done = true
+		o.req.Warn(time.Now(), "left the add-on as it is, since it has no claim of this resource and this may be a rollback",
+			"addon", o.id(), "error", "it "+taken.Error())
+		return o.reporting(resource.Leave, "left the add-on", "this resource has no claim on it"), nil
 	}
 	if err != nil {
 		return step{}, fmt.Errorf("it %w; set Adopt to true to take it over in place", err)
 	}
 	o.begin(own, d)
 	return o.decideUpdate(ctx, live, own, d, o.change(resource.Taking(hold), "", why))
-}
-
-func (o *operation) awaitingDeletion(live *types.Addon, own *ownership, d ledger.Decision) step {
-	const pending = "an earlier add-on of that name is still DELETING"
-	if !own.claimed {
-		return o.waiting(resource.Create, pending)
-	}
-	o.begin(own, d) // a cancelled event may be waiting to make it again
-	return o.waitingInTurn(live, own, resource.Create, pending)
-}
-
-func (o *operation) leavingStranger(taken claim.Taken) step {
-	o.done = true
-	o.req.Warn(time.Now(), "left the add-on as it is, since it has no claim of this resource and this may be a rollback",
-		"addon", o.id(), "error", "it "+taken.Error())
-	return o.reporting(o.change(resource.Leave, "left the add-on", "this resource has no claim on it"))
 }
 
 func (o *operation) decideCreate(ctx context.Context, own *ownership, d ledger.Decision) (step, error) {
@@ -146,24 +127,20 @@ func (o *operation) decideCreate(ctx context.Context, own *ownership, d ledger.D
 	if err != nil {
 		return step{}, err
 	}
+	wanted, err := o.wantedSettings(ctx, settings{}, nil, version)
+	if err != nil {
+		return step{}, err
+	}
 	hold, why, _ := own.Take(o.actor, claim.Bid{}) // what does not exist is never refused
 	o.begin(own, d)
 	o.noteWritten(own, version, true)
 	input := &eks.CreateAddonInput{
 		ClusterName: &o.cluster.Name, AddonName: &o.name, AddonVersion: &version, ResolveConflicts: types.ResolveConflicts(o.OnCreate),
-		ServiceAccountRoleArn: optional(o.Role), Tags: maps.Clone(o.tags), ClientRequestToken: o.token("create"),
+		ServiceAccountRoleArn: optional(wanted.Role), ConfigurationValues: optional(wanted.Configuration),
+		Tags: own.saved().appliedTo(o.tags), ClientRequestToken: o.token("create"), // the add-on never exists without the claim
 	}
-	// The claim is part of the call, so the add-on never exists without it.
-	input.Tags[own.key] = own.encode()
-	if identities := o.ownIdentities(); len(identities) > 0 {
-		input.PodIdentityAssociations = associationList(identities)
-	}
-	if o.configuration.given() {
-		text, err := o.render(ctx, o.configuration, version)
-		if err != nil {
-			return step{}, err
-		}
-		input.ConfigurationValues = &text
+	if len(wanted.Identities) > 0 {
+		input.PodIdentityAssociations = associationList(wanted.Identities)
 	}
 	change := o.change(resource.Taking(hold), "created the add-on", why, "version", version)
 	return step{change, func(ctx context.Context) (string, error) { return o.create(ctx, input, change) }}, nil
@@ -172,7 +149,7 @@ func (o *operation) decideCreate(ctx context.Context, own *ownership, d ledger.D
 func (o *operation) create(ctx context.Context, input *eks.CreateAddonInput, change resource.Change) (pending string, err error) {
 	start := time.Now()
 	err = o.client.Windows.Do(ctx, func() error {
-		_, err := eksapi.Call(ctx, o.client, inTurn(o, o.client.SDK.CreateAddon), input)
+		_, err := eksapi.Call(ctx, o.client, o.client.SDK.CreateAddon, input)
 		o.state.Wrote = o.state.Wrote || !awserr.Refused(err)
 		return notYetVisible(err)
 	})
@@ -221,10 +198,7 @@ func (o *operation) result(live *types.Addon) cfnresponse.Result {
 		}
 		return t.UTC().Format(time.RFC3339)
 	}
-	tags := map[string]string{}
-	maps.Copy(tags, live.Tags)
-	maps.DeleteFunc(tags, func(key, _ string) bool { return internalTag(key) })
-	tagsAll, _ := json.Marshal(tags)
+	tagsAll, _ := json.Marshal(listableTags(live.Tags))
 	result := cfnresponse.Result{PhysicalResourceID: o.id(), Data: map[string]string{
 		"Arn": aws.ToString(live.AddonArn), "AddonVersion": aws.ToString(live.AddonVersion), "Status": string(live.Status),
 		"CreatedAt": timestamp(live.CreatedAt), "ModifiedAt": timestamp(live.ModifiedAt), "TagsAll": string(tagsAll),

@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"reflect"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
-	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/cfnkube/cfnkube/internal/aws/eksapi"
 	"github.com/cfnkube/cfnkube/internal/ledger"
@@ -20,15 +18,6 @@ import (
 
 // No later event knows the settings that an add-on had and no template listed. They may be confidential, so
 // they go into no tag, and the event that replaces them puts them back itself if it fails.
-
-// settings are what an event can change. Identities is nil if it leaves the associations alone.
-type settings struct {
-	Version       string            `json:"version,omitempty"`
-	Configuration string            `json:"configuration,omitempty"`
-	Role          string            `json:"role,omitempty"`
-	Identities    map[string]string `json:"identities,omitzero"`
-	Tags          map[string]string `json:"tags,omitempty"`
-}
 
 // takeOver is what an event has replaced, and how far putting that back has come.
 type takeOver struct {
@@ -41,47 +30,43 @@ type takeOver struct {
 	UpdateID string `json:"updateId,omitempty"`
 }
 
-// takingOver returns what the writes are about to replace, or nil if the rollback can bring all of that back. input may be nil.
-func (o *operation) takingOver(
-	ctx context.Context, live *types.Addon, old properties, input *eks.UpdateAddonInput, tags tagChange,
-) (*takeOver, error) {
-	t := &takeOver{Before: settings{Tags: map[string]string{}}, Ours: settings{Tags: map[string]string{}}}
-	unlisted := false
-	for key := range o.tags {
-		was, had := live.Tags[key]
-		if value, changed := tags.set[key]; changed {
-			if t.Ours.Tags[key] = value; had {
-				_, listed := old.tags[key]
-				t.Before.Tags[key], unlisted = was, unlisted || !listed
-			}
-		}
-	}
+// takingOver returns what the writes are about to replace, or nil if the rollback can bring all of that back.
+func (o *operation) takingOver(current, wanted settings, given fingerprints, old properties) *takeOver {
 	if earlier := o.state.Taken; earlier != nil { // this event is deciding again, and has set the tags already
-		t.Before.Tags, t.Ours.Tags, unlisted = earlier.Before.Tags, earlier.Ours.Tags, true
+		current.Tags, wanted.Tags = earlier.Before.Tags, earlier.Ours.Tags
 	}
-	if input != nil {
-		t.Before.Version, t.Ours.Version = aws.ToString(live.AddonVersion), aws.ToString(input.AddonVersion)
-		t.Before.Role, t.Ours.Role = aws.ToString(live.ServiceAccountRoleArn), aws.ToString(input.ServiceAccountRoleArn)
-		unlisted = unlisted || old.Role == "" && t.Before.Role != "" && t.Before.Role != t.Ours.Role
-		if input.ConfigurationValues != nil {
-			t.Before.Configuration, t.Ours.Configuration = aws.ToString(live.ConfigurationValues), *input.ConfigurationValues
-			unlisted = unlisted || !old.configuration.given() && !sameValues(t.Before.Configuration, "")
-		}
-		if input.PodIdentityAssociations != nil {
-			var err error
-			if t.Before.Identities, err = o.liveIdentities(ctx, live); err != nil {
-				return nil, err
-			}
-			t.Ours.Identities = map[string]string{}
-			maps.Copy(t.Ours.Identities, o.ownIdentities())
-			unlisted = unlisted || old.identities == nil && len(t.Before.Identities) > 0
-		}
+	listed, after := old.fingerprints(), wanted.fingerprints()
+	unlisted := !o.actor.HadTarget() || o.state.Taken != nil
+	for name, value := range current.fingerprints() {
+		unlisted = unlisted || after[name] != value && listed[name] == "" && given[name] == ""
 	}
 	// The second delivery of an event that was killed may find its own settings.
-	if o.actor.HadTarget() && !unlisted || reflect.DeepEqual(t.Before, t.Ours) {
-		return nil, nil
+	if !unlisted || current.sameUpdate(wanted) && maps.Equal(current.Tags, wanted.Tags) {
+		return nil
 	}
-	return t, nil
+	return &takeOver{Before: current, Ours: wanted}
+}
+
+// undone returns the current settings with the old value of each that still holds the event's.
+func (t *takeOver) undone(s settings) settings {
+	if s.Version == t.Ours.Version {
+		s.Version = t.Before.Version
+	}
+	if s.Role == t.Ours.Role {
+		s.Role = t.Before.Role
+	}
+	if sameValues(s.Configuration, t.Ours.Configuration) {
+		s.Configuration = t.Before.Configuration
+	}
+	s.Identities = undoEntries(s.Identities, t.Before.Identities, t.Ours.Identities).appliedTo(s.Identities)
+	return s
+}
+
+// undoEntries does the same for tags, and for the roles of service accounts.
+func undoEntries(current, before, ours map[string]string) tagChange {
+	undo := changeTags(ours, before)
+	changedSince := func(key string) bool { return !sameEntry(current, ours, key) }
+	return tagChange{set: without(undo.set, changedSince), remove: slices.DeleteFunc(undo.remove, changedSince)}
 }
 
 // workDeadline leaves a quarter of the time that the event can have, and ten minutes at most, for putting back.
@@ -109,12 +94,11 @@ func (o *operation) putBack(ctx context.Context, cause error) (unfinished bool) 
 	defer cancel()
 	tagsErr := o.putTagsBack(ctx)
 	var err error
-	if t.Ours.Version != "" {
+	if !t.Before.sameUpdate(t.Ours) {
 		err = o.awaitPuttingBack(bounded)
 	}
 	switch err = errors.Join(err, tagsErr); {
 	case err == nil:
-		o.restored = true
 		o.req.Done(start, o.change(resource.Configure, "put back what the event had changed", "the event has failed"))
 	case ctx.Err() != nil && o.req.CanContinue:
 		return true
@@ -126,28 +110,13 @@ func (o *operation) putBack(ctx context.Context, cause error) (unfinished bool) 
 }
 
 func (o *operation) putTagsBack(ctx context.Context) error {
-	t := o.state.Taken
-	if len(t.Ours.Tags) == 0 {
-		return nil
-	}
 	ctx, cancel := resource.Briefly(ctx)
 	defer cancel()
 	live, err := o.describe(ctx)
 	if live == nil {
 		return err
 	}
-	change := tagChange{set: map[string]string{}}
-	for key, ours := range t.Ours.Tags {
-		old, had := t.Before.Tags[key]
-		switch now, has := live.Tags[key]; {
-		case !has || now != ours:
-		case had:
-			change.set[key] = old
-		default:
-			change.remove = append(change.remove, key)
-		}
-	}
-	return o.retag(ctx, live, change)
+	return o.retag(ctx, live, undoEntries(live.Tags, o.state.Taken.Before.Tags, o.state.Taken.Ours.Tags))
 }
 
 // awaitPuttingBack does not back off: a rollback that waits for the same update leaves it only a few seconds to go first.
@@ -167,13 +136,8 @@ func (o *operation) putSettingsBack(ctx context.Context) (pending string, err er
 	t := o.state.Taken
 	// The add-on's status may lag behind that of its update, and only an update that has ended shows what it has changed.
 	if id := cmp.Or(t.UpdateID, o.state.UpdateID); id != "" {
-		input := &eks.DescribeUpdateInput{Name: &o.cluster.Name, AddonName: &o.name, UpdateId: &id}
-		switch out, err := eksapi.Call(ctx, o.client, o.client.SDK.DescribeUpdate, input); {
-		case eksapi.IsNotFound(err):
-		case err != nil:
-			return "", err
-		case out.Update == nil || out.Update.Status == types.UpdateStatusInProgress:
-			return "update " + id + " is still InProgress", nil
+		if _, pending, err := o.describeUpdate(ctx, id); pending != "" || err != nil && !eksapi.IsNotFound(err) {
+			return pending, err
 		}
 	}
 	live, own, err := o.read(ctx)
@@ -185,64 +149,19 @@ func (o *operation) putSettingsBack(ctx context.Context) (pending string, err er
 	case busy(live):
 		return "it is still " + o.condition(live), nil
 	}
-	input, err := o.wayBack(ctx, live)
-	if input == nil {
+	current, err := o.settingsOf(ctx, live)
+	wanted := t.undone(current)
+	if err != nil || current.sameUpdate(wanted) {
 		return "", err
 	}
 	if t.UpdateID != "" {
 		return "", errors.New("EKS has not taken the old settings, and the add-on is " + o.condition(live))
 	}
-	out, err := eksapi.Call(ctx, o.client, o.client.SDK.UpdateAddon, input)
+	out, err := eksapi.Call(ctx, o.client, o.client.SDK.UpdateAddon, o.updateTo(current, wanted, o.resolvingOnReturn(), "put back"))
 	if err == nil && out.Update != nil {
 		t.UpdateID = aws.ToString(out.Update.Id)
 	} else if !eksapi.IsInUse(err) {
 		return "", err
 	}
 	return "it is still being updated", nil
-}
-
-// wayBack returns the update for the settings that still hold the event's values, or nil if there are none.
-func (o *operation) wayBack(ctx context.Context, live *types.Addon) (*eks.UpdateAddonInput, error) {
-	before, ours := o.state.Taken.Before, o.state.Taken.Ours
-	input := &eks.UpdateAddonInput{
-		ClusterName: &o.cluster.Name, AddonName: &o.name, AddonVersion: live.AddonVersion, ServiceAccountRoleArn: live.ServiceAccountRoleArn,
-		ResolveConflicts: o.resolvingOnReturn(), ClientRequestToken: o.token("put back"),
-	}
-	differs := false
-	if before.Version != ours.Version && aws.ToString(live.AddonVersion) == ours.Version {
-		input.AddonVersion, differs = &before.Version, true
-	}
-	if before.Role != ours.Role && aws.ToString(live.ServiceAccountRoleArn) == ours.Role {
-		input.ServiceAccountRoleArn, differs = optional(before.Role), true
-	}
-	if ours.Configuration != "" && sameValues(aws.ToString(live.ConfigurationValues), ours.Configuration) {
-		input.ConfigurationValues, differs = new(cmp.Or(before.Configuration, noConfiguration)), true
-	}
-	if ours.Identities != nil {
-		current, err := o.liveIdentities(ctx, live)
-		if err != nil {
-			return nil, err
-		}
-		if wanted := identitiesBack(current, before.Identities, ours.Identities); !maps.Equal(wanted, current) {
-			input.PodIdentityAssociations, differs = associationList(wanted), true
-		}
-	}
-	if !differs {
-		return nil, nil
-	}
-	return input, nil
-}
-
-// identitiesBack gives its old role, or none, to each service account that still has what the event gave it.
-func identitiesBack(current, before, ours map[string]string) map[string]string {
-	wanted := maps.Clone(current)
-	for _, changed := range []map[string]string{before, ours} {
-		for account := range changed {
-			if current[account] == ours[account] {
-				wanted[account] = before[account]
-			}
-		}
-	}
-	maps.DeleteFunc(wanted, func(_, role string) bool { return role == "" })
-	return wanted
 }

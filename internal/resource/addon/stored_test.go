@@ -125,7 +125,7 @@ func TestClaimTagsOfTheSecondRelease(t *testing.T) {
 	type versions = map[string]string
 	taker := history{
 		ledger:  ledger.Ledger{New: true, InForce: adopting, Earlier: requests(), Latest: latest("create-4", date+1, ledger.Forward, "")},
-		written: adopting, versions: versions{adopting: dnsOld}, took: fromHolder,
+		written: adopting, versions: versions{adopting: dnsOld},
 	}
 	for name, want := range map[string]storedClaim{
 		"created": {invocation: "24aa8f048f65", history: history{
@@ -152,14 +152,14 @@ func TestClaimTagsOfTheSecondRelease(t *testing.T) {
 		}},
 		"retaken": {retaken: true, invocation: "a4f3b3c03036", history: history{
 			ledger:  ledger.Ledger{New: true, InForce: adopting, Earlier: all, Latest: latest("create-2", date, ledger.Forward, "")},
-			written: adopting, versions: versions{adopting: dnsOld}, took: fromNobody,
+			written: adopting, versions: versions{adopting: dnsOld},
 		}},
 		"shared": {adopted: true, invocation: "377ed394cee1", history: taker, others: claim.Claims{{Stack: storedStack, Resource: "Other"}}},
 		"noted":  {adopted: true, invocation: "377ed394cee1", history: taker},
 	} {
 		t.Run(name, func(t *testing.T) { want.check(t, readStoredTags(t, "bda5b86/"+name, "live")) })
 	}
-	require.Equal(t, []string{notePrefix + claim.Digest(storedStack, "Other")}, readStoredTags(t, "bda5b86/noted", "live").notes)
+	require.NotContains(t, listableTags(storedMap(t, "bda5b86/noted.json")), notePrefix+claim.Digest(storedStack, "Other"))
 
 	// The resource has moved to a restored cluster, and has then let go.
 	storedClaim{adopted: true, history: history{

@@ -44,7 +44,8 @@ func decodeTags(d *props.Decoder, given props.Content, defaults map[string]strin
 	}
 	tags := map[string]string{}
 	maps.Copy(tags, defaults)
-	if maps.Copy(tags, own); len(tags) >= maxTags {
+	maps.Copy(tags, own)
+	if len(tags) >= maxTags {
 		d.Problem(name, "and the default tags make %d, and at most %d fit beside the tag that records ownership", len(tags), maxTags-1)
 	}
 	return tags
@@ -123,33 +124,58 @@ type tagChange struct {
 	remove []string
 }
 
-// onlyInternal reports whether it changes no tag that a template could list.
-func (c tagChange) onlyInternal() bool {
-	touched := slices.AppendSeq(slices.Clone(c.remove), maps.Keys(c.set))
-	return !slices.ContainsFunc(touched, func(key string) bool { return !internalTag(key) })
-}
-
-// changeTags removes an unwanted tag only if it is ours, so that others' tags survive.
-func changeTags(live, wanted map[string]string, ours func(key, value string) bool) (tagChange, error) {
+func changeTags(current, wanted map[string]string) tagChange {
 	change := tagChange{set: map[string]string{}}
-	count := len(wanted)
 	for key, value := range wanted {
-		if current, ok := live[key]; !ok || current != value {
+		if !sameEntry(current, wanted, key) {
 			change.set[key] = value
 		}
 	}
-	for key, value := range live {
-		switch _, wants := wanted[key]; {
-		case wants:
-		case ours(key, value):
+	for key := range current {
+		if _, wants := wanted[key]; !wants {
 			change.remove = append(change.remove, key)
-		case !strings.HasPrefix(key, "aws:"): // AWS's own do not count
-			count++
 		}
 	}
+	return change
+}
+
+// sameEntry tells an empty value from none.
+func sameEntry(a, b map[string]string, key string) bool {
+	first, inFirst := a[key]
+	second, inSecond := b[key]
+	return first == second && inFirst == inSecond
+}
+
+func (c tagChange) appliedTo(tags map[string]string) map[string]string {
+	after := without(tags, func(key string) bool { return slices.Contains(c.remove, key) })
+	maps.Copy(after, c.set)
+	return after
+}
+
+// check refuses a change that EKS has no room for. AWS's own tags do not count, and notes go.
+func (c tagChange) check(live map[string]string) error {
+	count := len(without(c.appliedTo(live), func(key string) bool { return strings.HasPrefix(key, "aws:") || strings.HasPrefix(key, notePrefix) }))
 	if count > maxTags {
-		return change, fmt.Errorf("it would have %d tags, with those that others set and one for each claim, "+
+		return fmt.Errorf("it would have %d tags, with those that others set and one for each claim, "+
 			"and EKS allows %d: remove some", count, maxTags)
 	}
-	return change, nil
+	return nil
+}
+
+// listableTags leaves out this function's own, which no template lists.
+func listableTags(tags map[string]string) map[string]string {
+	return without(tags, func(key string) bool {
+		return strings.HasPrefix(key, claimPrefix) || strings.HasPrefix(key, notePrefix)
+	})
+}
+
+// without returns a copy, which is never nil.
+func without(tags map[string]string, drop func(key string) bool) map[string]string {
+	kept := map[string]string{}
+	for key, value := range tags {
+		if !drop(key) {
+			kept[key] = value
+		}
+	}
+	return kept
 }

@@ -7,12 +7,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/cfnkube/cfnkube/internal/aws/eksapi"
+	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/suggest"
 )
 
@@ -29,11 +31,7 @@ type offer struct {
 }
 
 func (o *operation) offer(ctx context.Context) (offer, error) {
-	ready := o.client.ReadyNow
-	if o.patient {
-		ready = o.client.Ready
-	}
-	cluster, err := ready(ctx, o.cluster.Name)
+	cluster, err := o.client.ReadyNow(ctx, o.cluster.Name)
 	if err != nil {
 		return offer{}, err
 	}
@@ -48,7 +46,8 @@ func (o *operation) offer(ctx context.Context) (offer, error) {
 				if aws.ToString(fit.ClusterVersion) != f.kubernetes {
 					continue
 				}
-				if f.versions = append(f.versions, aws.ToString(version.AddonVersion)); fit.DefaultVersion {
+				f.versions = append(f.versions, aws.ToString(version.AddonVersion))
+				if fit.DefaultVersion {
 					f.standard = aws.ToString(version.AddonVersion)
 				}
 			}
@@ -71,7 +70,8 @@ func (o *operation) catalogue(ctx context.Context, input eks.DescribeAddonVersio
 		if err != nil {
 			return nil, err
 		}
-		if addons, input.NextToken = append(addons, page.Addons...), page.NextToken; aws.ToString(page.NextToken) == "" {
+		addons, input.NextToken = append(addons, page.Addons...), page.NextToken
+		if aws.ToString(page.NextToken) == "" {
 			return addons, nil
 		}
 	}
@@ -128,4 +128,39 @@ func compareNumbers(a, b string) int {
 		x, y = strings.TrimLeft(x, "0"), strings.TrimLeft(y, "0")
 		return cmp.Or(len(x)-len(y), strings.Compare(x, y))
 	})
+}
+
+// rememberedVersion is what latest, default or no AddonVersion meant under these properties, if the event is to keep to that.
+func (o *operation) rememberedVersion(h history, d ledger.Decision, running string) string {
+	version := h.versions[o.digest]
+	switch {
+	case o.exact():
+		return ""
+	case d.Again && h.written == o.digest:
+		return version
+	case !o.actor.Returning:
+		return ""
+	case h.updating, running == version, running == h.versions[h.written]:
+		return version
+	}
+	return "" // someone else has set the version since, which is not this resource's to undo
+}
+
+// resolve returns the version that an add-on that exists is to have.
+func (o *operation) resolve(ctx context.Context, remembered, running string) (string, error) {
+	// The running version needs no check: a cluster's upgrade may have taken it off the list.
+	if wanted := cmp.Or(remembered, o.Version, running); sameVersion(wanted, running) {
+		return running, nil
+	}
+	offered, err := o.offer(ctx)
+	switch {
+	case err != nil:
+		return "", err
+	case remembered == "":
+		return offered.choose(o.Version)
+	case slices.Contains(offered.versions, remembered):
+		return remembered, nil
+	}
+	o.req.Warn(time.Now(), "kept the running version, since EKS no longer offers the earlier one", "addon", o.id(), "earlier", remembered)
+	return running, nil
 }
