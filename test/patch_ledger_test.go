@@ -160,13 +160,13 @@ func TestAMoveWhoseWriteLandsAfterItsRollbackTakesItBack(t *testing.T) {
 	w.requireUnpatched("b")
 }
 
-func TestTheMarkOfADeleteWhoseCreateNeverCameExpires(t *testing.T) {
+func TestTheMarkOfADeleteWhoseCreateNeverCameStopsNoLaterOne(t *testing.T) {
 	w := newWorld(t, small)
 	w.create(configMap("a", "original"))
-	require.True(t, w.send(w.event("Delete", named("Cancelled", w.setting("a", "1")), "invented")).OK())
+	require.True(t, w.send(w.event("Delete", w.setting("a", "1"), "invented")).OK())
 	require.NotEmpty(t, w.get(configMap("a", "")).GetAnnotations())
-	w.Clock().Advance(3 * time.Hour)
 	w.deploy(w.setting("a", "1"))
+	require.Equal(t, "1", w.value("a"))
 	w.destroy()
 	w.requireUnpatched("a")
 }
@@ -204,6 +204,9 @@ func TestPatchWithoutRollbackLeavesNothingBehind(t *testing.T) {
 				w.create(configMap("b", "original"))
 				first := w.patch("cm/a", "merge", `{data: {v: "1", first: x}}`, restore)
 				for _, old := range []cfn.OldProperties{cfn.LastGood, cfn.LastTried} {
+					if old == cfn.LastTried && restore != "" && failure != "an edit" {
+						continue // see TestPatchWithOnlyTheFailedPropertiesAtHand
+					}
 					for _, third := range []string{"", "a", "b"} {
 						w.deploy(first)
 						w.leaveFailed(old, failing(first))
@@ -220,39 +223,77 @@ func TestPatchWithoutRollbackLeavesNothingBehind(t *testing.T) {
 	}
 }
 
-func TestPatchLosesItsRestorePatchAfterAFailedUpdate(t *testing.T) {
+func TestPatchWithOnlyTheFailedPropertiesAtHand(t *testing.T) {
 	t.Parallel()
-	for name, fails := range map[string]bool{"in an Update that succeeds": false, "in another that fails": true} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, small)
-			w.create(configMap("a", "original"))
-			first := w.patch("cm/a", "merge", `{data: {v: "1"}}`, `{data: {v: original}}`)
-			broken := with(first, "ApplyPatchJson", `{"data": {"bad key": "x"}}`)
-			w.deploy(first)
-			w.leaveFailed(cfn.LastTried, broken)
-			if fails {
-				w.leaveFailed(cfn.LastTried, with(broken, "RestorePatchJson", nil))
-			} else {
-				w.deploy(with(first, "RestorePatchJson", nil))
-			}
-			require.Equal(t, "1", w.value("a"))
-			w.destroy()
-			w.requireUnpatched("a")
-		})
+	const broken, untouched = `{"data": {"bad key": "x"}}`, `{"v":"1","added":"x"}`
+	for name, c := range map[string]struct {
+		edits      []any
+		want, left string
+	}{
+		"another restore patch": {
+			[]any{"ApplyPatchJson", broken, "RestorePatchJson", `{"data": {"v": "original", "other": "x"}}`},
+			`{"v":"original","added":"x"}`, `"data.added"`,
+		},
+		"no restore patch":            {[]any{"ApplyPatchJson", broken, "RestorePatchJson", nil}, untouched, `"data.added","data.v"`},
+		"a mistake in the properties": {[]any{"ApplyPatchJson", `{"data": `, "RestorePatchJson", `{}`}, untouched, `"data.added","data.v"`},
+		"another target": {
+			[]any{"ResourceName", "cm/absent", "RestorePatchJson", `{"data": {"added": null, "other": "x"}}`},
+			`{"v":"1"}`, `"data.v"`,
+		},
+	} {
+		for _, third := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", and then a move: ", third), func(t *testing.T) {
+				w := newWorld(t, small)
+				w.create(configMap("a", "original"))
+				w.create(configMap("b", "original"))
+				first := w.patch("cm/a", "merge", `{data: {v: "1", added: x}}`, `{data: {v: original, added: null}}`)
+				w.deploy(first)
+				w.leaveFailed(cfn.LastTried, with(first, c.edits...))
+				if third {
+					w.deploy(w.setting("b", "3"))
+				}
+				w.destroy()
+				require.JSONEq(t, c.want, w.json(configMap("a", ""), "data"))
+				require.Empty(t, w.get(configMap("a", "")).GetAnnotations())
+				require.Regexp(t, `"WARN".*left fields as the patch set them.*\[`+c.left+`\]`, w.log())
+				w.requireUnpatched("b")
+			})
+		}
 	}
 }
 
-func TestARestorePatchIsStoredOnlyWhileAFailureNeedsIt(t *testing.T) {
+func TestPatchOfACustomResourceIsDeletedWithAFailedPatchType(t *testing.T) {
+	w := newWorld(t, small)
+	w.create(crd(crdVersion("v1", true, true, "size: {type: integer}")))
+	w.create(widget("v1", "size: 1"))
+	r := w.patch("widget."+w.name+".example.com/one", "merge", `{spec: {size: 2}}`, `{spec: {size: 1}}`)
+	w.deploy(r)
+	w.leaveFailed(cfn.LastTried, with(r, "PatchType", "strategic"))
+	w.destroy()
+	require.Regexp(t, `"WARN".*left fields as the patch set them.*\["spec.size"\]`, w.log())
+}
+
+func TestPatchLosesItsRestorePatchAfterAFailedUpdate(t *testing.T) {
+	w := newWorld(t, small)
+	w.create(configMap("a", "original"))
+	first := w.patch("cm/a", "merge", `{data: {v: "1"}}`, `{data: {v: original}}`)
+	w.deploy(first)
+	w.leaveFailed(cfn.LastTried, with(first, "ApplyPatchJson", `{"data": {"bad key": "x"}}`))
+	w.deploy(with(first, "RestorePatchJson", nil))
+	require.Equal(t, "1", w.value("a"))
+	w.destroy()
+	w.requireUnpatched("a")
+}
+
+func TestARestorePatchIsNeverStored(t *testing.T) {
 	w := newWorld(t, small)
 	w.create(configMap("a", "confidential"))
-	record := func() string { return w.json(configMap("a", ""), "metadata", "annotations") }
+	w.OnStep = func(cfn.Step) { require.NotContains(t, w.json(configMap("a", ""), "metadata"), "confidential") }
 	r := w.patch("cm/a", "merge", `{data: {v: "1"}}`, `{data: {v: confidential}}`)
-	broken := with(r, "ApplyPatchJson", `{"data": {"bad key": "x"}}`)
 	w.deploy(r)
-	w.leaveFailed(cfn.LastGood, broken)
-	require.NotContains(t, record(), "confidential")
-	w.refuse(with(broken, "RestorePatchJson", "{}"))
-	require.NotContains(t, record(), "confidential")
+	w.leaveFailed(cfn.LastGood, with(r, "ApplyPatchJson", `{"data": {"bad key": "x"}}`))
+	w.leaveFailed(cfn.LastGood, with(r, "ApplyPatchJson", `{"data": {"bad key": "x"}}`, "RestorePatchJson", "{}"))
+	w.refuse(with(r, "ResourceName", "cm/absent"))
 }
 
 func TestPatchOfASecretWithoutRollback(t *testing.T) {
@@ -269,14 +310,16 @@ func TestPatchOfASecretWithoutRollback(t *testing.T) {
 
 func TestPatchThatCDKAppliedWithoutRollback(t *testing.T) {
 	t.Parallel()
-	for _, restore := range []string{`{data: {v: original}}`, `{}`} {
+	for restore, want := range map[string]string{`{data: {v: original}}`: "original", `{}`: "1"} {
 		t.Run(restore, func(t *testing.T) {
 			w := newWorld(t, small)
 			w.create(configMap("a", "1"))
 			w.Import(asCDKPatch(w.patch("cm/a", "merge", `{data: {v: "1"}}`, `{data: {v: original}}`)), cdkID)
 			w.leaveFailed(cfn.LastTried, asCDKPatch(w.patch("cm/a", "merge", `{data: {"bad key": x}}`, restore)))
 			w.destroy()
-			w.requireUnpatched("a")
+			require.Equal(t, want, w.value("a"))
+			require.Empty(t, w.get(configMap("a", "")).GetAnnotations())
+			require.Regexp(t, `"WARN".*the restore patch of the patch in force is not known`, w.log())
 		})
 	}
 }

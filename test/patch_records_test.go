@@ -86,18 +86,16 @@ func TestAPatchRecordThatWasCopiedToAChildCountsForNothing(t *testing.T) {
 	t.Parallel()
 	adding := operations("replace /data/v patched")
 	for name, c := range map[string]struct {
-		kind, patch         string
 		owned, moves, byCDK bool
 	}{
-		"for a new resource":                    {kind: "json", patch: adding},
-		"for one that moves to the child":       {kind: "json", patch: adding, owned: true, moves: true},
-		"for one that moves to an unowned one":  {kind: "merge", patch: `{data: {v: patched}}`, moves: true},
-		"where CDK's id does not name a parent": {kind: "json", patch: adding, owned: true, byCDK: true},
+		"for a new resource":                    {},
+		"for one that moves to the child":       {owned: true, moves: true},
+		"where CDK's id does not name a parent": {owned: true, byCDK: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, small)
 			w.create(configMap("a", "parent"))
-			parent := w.patch("cm/a", c.kind, c.patch, "")
+			parent := w.patch("cm/a", "json", adding, "")
 			if c.byCDK {
 				w.Import(w.patch("cm/a", "merge", `{}`, `{}`), cdkID)
 			}
@@ -168,10 +166,9 @@ func TestPatchKeepsTheOldValuesThatItHadBeforeASecretCame(t *testing.T) {
 	require.Equal(t, "original", w.value("a"))
 }
 
-func TestATargetThatResolvesToAnotherNameHasNotMoved(t *testing.T) {
+func TestATargetThatResolvesToAnotherName(t *testing.T) {
 	t.Parallel()
-	// A cluster that serves the kind in another group has the same object under that name.
-	t.Run("its kind has moved to another group", func(t *testing.T) {
+	t.Run("its kind has moved to another group, where the object counts as a copy", func(t *testing.T) {
 		w := newWorld(t, smallAndPatient)
 		kind := "Gadget" + w.name
 		define := func(group string) (crd, gadget string) {
@@ -199,7 +196,7 @@ func TestATargetThatResolvesToAnotherNameHasNotMoved(t *testing.T) {
 
 		w.refuse(with(appending("more"), "ResourceName", "pod/no/name"))
 		w.deploy(appending("other"))
-		require.Equal(t, id, w.Answer("App").PhysicalResourceID)
+		require.NotEqual(t, id, w.Answer("App").PhysicalResourceID)
 		require.JSONEq(t, `["first","other"]`, w.json(after, "list"))
 		w.destroy()
 		require.JSONEq(t, `["first"]`, w.json(after, "list"))

@@ -3,7 +3,6 @@ package patch
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,41 +12,18 @@ import (
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	"github.com/cfnkube/cfnkube/internal/cluster/holding"
-	"github.com/cfnkube/cfnkube/internal/ledger"
 	"github.com/cfnkube/cfnkube/internal/resource"
 )
 
-// begin reads the record, and gives the event the ledger in it, unless it is stale or done.
-func (u *update) begin(ctx context.Context) (*record, error) {
-	r, err := u.recordFor(ctx, u.actor)
-	if err != nil {
-		return nil, err
-	}
-	l := r.ledgerOf(u.actor, u.oldRefused)
-	u.decision = l.Decide(u.actor)
-	if u.decision.Err != nil || u.decision.Done {
-		return r, u.decision.Err
-	}
-	u.actor.Returning = u.decision.Kind == ledger.Return
-	if u.actor.HadTarget() {
-		r.markUnresolved(u.actor, u.had())
-		r.assumeCDKs(u.actor, u.had())
-	}
-	held, _ := r.heldBy(u.actor)
-	if held != nil && held.Digest == u.had().digest() && held.Digest != u.new.digest() {
-		l.InForce = u.actor.OldProperties // which it may not know, since an Update that leaves the patch as it is writes nothing
-	}
-	l.Begin(u.actor, u.decision)
-	r.setLedger(u.actor, l)
-	return r, nil
-}
-
 // decide says what it takes to put the new patch in force, in place of the resource's old one.
 func (u *update) decide(ctx context.Context) (step, error) {
-	r, err := u.begin(ctx)
+	r, err := u.recordFor(ctx, u.actor)
 	if err != nil {
 		return step{}, err
+	}
+	u.begin(r)
+	if u.decision.Err != nil {
+		return step{}, u.decision.Err
 	}
 	if u.decision.Done {
 		return u.step(resource.Unchanged, "ignored a copy of an event", "this event has been here before"), nil
@@ -60,18 +36,16 @@ func (u *update) decide(ctx context.Context) (step, error) {
 		return u.replace(ctx, r)
 	}
 	// A patch that loses its restore patch is applied anew, to learn the old values.
-	hadRestore := held.restoreFor(u.had()) != nil || u.actor.HadTarget() && u.had().restore != nil
-	losesRestore := hadRestore && u.new.restore == nil && !held.Remembers
+	losesRestore := u.had().restore != nil && u.new.restore == nil && !held.Remembers
 	if held.Digest != u.new.digest() || losesRestore {
 		return u.replace(ctx, r)
 	}
 	// A rollback always takes the ledger, since that is what stops the event which it undoes.
 	unedited := u.actor.Target == claim.SameTarget && u.old.digest() == u.new.digest()
-	if unedited && held.Restore == nil && !u.decision.AfterFailure {
+	if unedited && !u.decision.AfterFailure {
 		return u.step(resource.Unchanged, "", "the old and the new properties have the same patch"), nil
 	}
 	held.Claims.Stamp(u.actor)
-	held.Restore = nil
 	r.endEvent(u.actor, true)
 	s := u.step(resource.Unchanged, "", "this resource's patch is in force")
 	s.edit, s.optional = u.recordOnly(r), u.actor.HadTarget()
@@ -83,9 +57,6 @@ func (u *update) decide(ctx context.Context) (step, error) {
 func (u *update) replace(ctx context.Context, r *record) (step, error) {
 	subresource := u.new.target.Subresource
 	before, err := u.view(ctx, subresource)
-	if err == nil {
-		err = u.dropIfNotInForce(ctx, r, before)
-	}
 	if err != nil {
 		return step{}, err
 	}
@@ -113,8 +84,6 @@ func (u *update) replace(ctx context.Context, r *record) (step, error) {
 		if base, err = u.withoutOld(ctx, r, old, before); err != nil {
 			return step{}, err
 		}
-	} else if held != nil {
-		held.Restore = nil
 	}
 	r.endEvent(u.actor, true)
 
@@ -133,7 +102,10 @@ func (u *update) replace(ctx context.Context, r *record) (step, error) {
 	if e.Adopted {
 		s = u.step(resource.Adopt, "patched", "something else has put the patch in force")
 	}
-	return u.editing(ctx, s, subresource, before, after, r)
+	if s, err = u.editing(ctx, s, subresource, before, after, r); err != nil {
+		return step{}, err
+	}
+	return s, u.refuseOwnSecrets(e)
 }
 
 // share adds the resource's claim to an identical patch.
@@ -176,18 +148,11 @@ func (u *update) enter(ctx context.Context, r *record, d *document, claims claim
 	if err != nil {
 		return nil, nil, err
 	}
-	e.describe(d, view, after, r.Patches, u.resolved)
-	if d.copies() && holding.HoldsSecrets(u.live) {
-		e.forgetDigests(view)
-	}
-	e.mark(discreet(shared, view, after, u.resolved))
+	u.describe(e, d, view, after, r.Patches)
+	e.mark(u.discreet(d, shared, view, after))
 	e.Adopted = len(fielddiff.Changes(view, after)) == 0 && !u.actor.HadTarget()
 	if slices.ContainsFunc(r.Patches, u.isSibling) && !e.Secret && view["kind"] != "Secret" {
 		e.Source = sourceOf(d)
-	}
-	if fields, _ := json.Marshal([][]field{e.Fields, e.Sets, e.Under}); u.resolved.In(string(fields)) {
-		return nil, nil, fmt.Errorf("%s: remembering the patched fields would copy a resolved secret: "+
-			"set RestorePatchJson, and keep secrets out of names", u.ref)
 	}
 	r.Patches = append(r.Patches, e)
 	return e, after, nil
@@ -258,7 +223,7 @@ func (u *update) withoutOld(ctx context.Context, r *record, held *entry, view ob
 		p = u.new // neither made the patch, and only these may say how the object should be
 	}
 	restored, err := u.undone(ctx, r, held, p, view)
-	if err == nil && (!held.Remembers || held.restoreFor(p) != nil) {
+	if err == nil && (!held.Remembers || p.restoreOf(held) != nil) {
 		restored, err = u.fitted(ctx, held.Subresource, restored)
 	}
 	if errors.As(err, new(inapplicable)) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {

@@ -45,11 +45,6 @@ func (t *target) localize(r *record, actor claim.Actor) {
 }
 
 func (t *target) localizeClaims(e *entry, actor claim.Actor) {
-	for i, c := range e.Claims {
-		if t.madeUnderFormerGroup(c) {
-			e.Claims[i].Place = actor.Place
-		}
-	}
 	here := claim.Record{Claims: e.Claims, Copied: e.Copied}
 	here.Localize(actor)
 	for _, c := range e.Claims {
@@ -63,29 +58,6 @@ func (t *target) localizeClaims(e *entry, actor claim.Actor) {
 		}
 	}
 	e.Claims, e.Copied = here.Claims, here.Copied
-}
-
-func (t *target) madeUnderFormerGroup(c claim.Claim) bool {
-	if t.formerly == (address{}) || addressIn(c.ID) != t.formerly {
-		return false
-	}
-	return c.Place == "" || c.Place == claim.Actor{}.At(t.formerly.String()).Place
-}
-
-// dropIfNotInForce removes the new patch from a record that was copied without it. A JSON patch cannot be tried so, since it may append.
-func (u *update) dropIfNotInForce(ctx context.Context, r *record, view object) error {
-	copied := r.find(u.new.digest())
-	if copied == nil || len(copied.Claims) > 0 || len(copied.Copied) == 0 {
-		return nil
-	}
-	if u.new.apply.kind == jsonPatch {
-		return nil
-	}
-	after, err := u.applied(ctx, u.new.apply, copied.Subresource, view)
-	if err == nil && len(fielddiff.Changes(view, after)) > 0 {
-		r.remove(copied)
-	}
-	return err
 }
 
 // ownCopy reports whether the patch is in force only because the actor had applied it elsewhere.

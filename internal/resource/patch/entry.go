@@ -1,7 +1,6 @@
 package patch
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -9,7 +8,6 @@ import (
 
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
-	"github.com/cfnkube/cfnkube/internal/redact"
 )
 
 // entry is one patch. Identical patches share it.
@@ -30,8 +28,6 @@ type entry struct {
 	Under []field `json:"under,omitempty"`
 	// Unsaved marks what the patch changed without recording the old values, which might be another resource's secrets.
 	Unsaved []field `json:"unsaved,omitempty"`
-	// Restore is the restore patch, from a failed Update until the resource's next event that succeeds.
-	Restore *source `json:"restore,omitempty"`
 	// Secret says that what the patch sets is secret, so that neither a value nor a digest of it is stored.
 	Secret bool `json:"secret,omitempty"`
 	// Source is kept while the patch lies on an earlier one of its stack, which it may be replacing.
@@ -60,12 +56,12 @@ func sourceOf(d *document) *source {
 }
 
 // document returns nil if there is no source, or none that can be read.
-func (s *source) document(name string) *document {
+func (s *source) document() *document {
 	var body any
 	if s == nil || utiljson.Unmarshal(s.Body, &body) != nil {
 		return nil
 	}
-	d, _ := newDocument(name, s.Type, body)
+	d, _ := newDocument("a later patch", s.Type, body)
 	if d != nil {
 		d.native = s.Native
 	}
@@ -103,23 +99,12 @@ func (e *entry) known() []field {
 	return filter(e.Fields, isItem) // an item that is there was added
 }
 
-// restoreFor returns the restore patch, if the record or p has it.
-func (e *entry) restoreFor(p properties) *document {
-	return cmp.Or(e.Restore.document("the earlier restore patch"), p.restoreOf(e))
-}
-
-// describe notes what d did to a view that had the earlier patches. resolved are the secrets in d.
-func (e *entry) describe(d *document, before, after object, earlier []*entry, resolved redact.Values) {
+// describe notes in e what d did to a view that had the earlier patches.
+func (t *target) describe(e *entry, d *document, before, after object, earlier []*entry) {
 	e.Fields, e.Sets, e.Under, e.Unsaved = nil, nil, nil, nil
-	secrets := marks(slices.DeleteFunc(slices.Clone(earlier), func(e *entry) bool { return !e.Secret })...)
-	isSecret := before["kind"] == "Secret"
-	for _, f := range discreet(fielddiff.Written(before, after), before, after, resolved) {
-		if f.Old != nil && entangled(f, secrets, false) && e.Remembers {
-			e.Unsaved = append(e.Unsaved, field{Path: f.Path}) // the earlier patch hands over what it held before that
-			continue
-		}
-		wayBack := f.Old == nil || entangled(f, marks(earlier...), d.kind == jsonPatch) && !entangled(f, secrets, false)
-		if !e.Remembers && len(earlier) > 0 && wayBack && !isSecret {
+	needsUnder := !e.Remembers && len(earlier) > 0 && before["kind"] != "Secret"
+	for _, f := range t.discreet(d, fielddiff.Written(before, after), before, after) {
+		if needsUnder && (f.Old == nil || entangled(f, marks(earlier...), d.kind == jsonPatch)) {
 			e.Under = append(e.Under, f)
 		}
 		e.add(f)

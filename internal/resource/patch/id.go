@@ -41,14 +41,18 @@ func (a address) object() objectname.Name {
 
 func (a address) String() string { return path.Join(a.cluster, a.object().Type, a.namespace, a.name) }
 
-func (a address) sameButForGroup(other address) bool {
-	a.group = other.group
-	return a == other
-}
-
 // mayBeNamedBy compares as much as can be compared without asking the cluster.
 func (a address) mayBeNamedBy(p properties) bool {
 	return a.cluster == p.Cluster && a.name == p.target.Name
+}
+
+// resolvesTo reports whether p names the object at an address, in whatever spelling.
+func (t *target) resolvesTo(ctx context.Context, p properties, a address) (bool, error) {
+	if !a.mayBeNamedBy(p) {
+		return false, nil
+	}
+	ref, err := p.object().Find(ctx, t.Client)
+	return err == nil && t.addressOf(ref) == a, err
 }
 
 // chooseID settles the physical id, and how the target has changed.
@@ -58,11 +62,8 @@ func (u *update) chooseID(ctx context.Context) error {
 		return err
 	}
 	here, given := u.address(), addressIn(u.req.PhysicalResourceID)
-	switch unresolved := u.ref.Kind == ""; {
-	case unresolved && !oldElsewhere && given.mayBeNamedBy(u.new):
-		here = given
-	case given != here && given.sameButForGroup(here) && u.followGroup(ctx, u.req.PhysicalResourceID, !oldElsewhere):
-		here = given
+	if u.ref.Kind == "" && !oldElsewhere && given.mayBeNamedBy(u.new) {
+		here = given // the kind is no longer served, which is no move
 	}
 	u.actor = u.placed(u.actor)
 	u.actor.Secrets = u.new.ResolveSecrets
@@ -76,72 +77,38 @@ func (u *update) chooseID(ctx context.Context) error {
 
 // oldIsElsewhere reports whether the old properties name another target, and not this one in another spelling.
 func (u *update) oldIsElsewhere(ctx context.Context) (bool, error) {
-	switch {
-	case u.req.RequestType == cfnresponse.Create, u.oldRefused:
+	sameSpelling := u.old.Cluster == u.new.Cluster && u.old.object() == u.new.object()
+	if u.req.RequestType == cfnresponse.Create || u.oldRefused || sameSpelling {
 		return false, nil
-	case u.old.Cluster == u.new.Cluster && u.old.object() == u.new.object():
-		return false, nil
-	case u.ref.Kind == "" || !u.address().mayBeNamedBy(u.old):
-		return true, nil
 	}
-	ref, err := u.old.object().Find(ctx, u.Client)
+	same, err := u.resolvesTo(ctx, u.old, u.address())
 	if errors.Is(err, kube.ErrNoKind) {
 		return true, nil
 	}
-	return u.addressOf(ref) != u.address(), err
+	return !same, err
 }
 
-// followGroup reports whether the target is the object that an id names under another API group, and if so lets the claims that
-// were made under that name count. While both groups serve the kind, only the claim tells, and only if the template is unchanged.
-func (t *target) followGroup(ctx context.Context, id string, unchanged bool) bool {
-	former := addressIn(id)
-	if !unchanged || !t.hasClaimWith(id) {
-		if _, err := former.object().Find(ctx, t.Client); !errors.Is(err, kube.ErrNoKind) {
-			return false
-		}
-	}
-	t.formerly = former
-	return true
-}
-
-func (t *target) hasClaimWith(id string) bool {
-	r, err := parseRecord(t.annotation())
-	if err != nil {
-		return false
-	}
-	_, mine := r.heldBy(claim.Actor{Event: t.req.Event})
-	return mine != nil && mine.ID == id
-}
-
-// findByID reads the target that a physical id names, or else the one that p names. It returns p without its patches
-// if they are another object's, as those of a failed move are.
-func (t *target) findByID(ctx context.Context, clusters *signin.Clusters, id string, p properties) (_ properties, err error) {
+// findByID reads the target that a physical id names, or else the one that p names. If p names another object, as after
+// a failed move, it returns p without its apply patch, so that p does not pass for the properties that made the patch here.
+func (t *target) findByID(ctx context.Context, clusters *signin.Clusters, id string, p properties) (properties, error) {
 	given := addressIn(id)
 	if given == (address{}) {
 		return p, t.find(ctx, clusters, p)
 	}
-	named := given.mayBeNamedBy(p)
-	p.Cluster = given.cluster
-	if err = t.connect(clusters, p); err != nil {
+	there := p
+	there.Cluster = given.cluster
+	if err := t.connect(clusters, there); err != nil {
 		return p, err
 	}
-	if named {
-		t.ref, err = p.object().Find(ctx, t.Client)
-		switch {
-		case errors.Is(err, kube.ErrNoKind): // as when the version in its name is no longer served
-		case err != nil:
-			return p, err
-		case !given.sameButForGroup(t.address()):
-			named = false
-		default:
-			t.live, err = t.Client.Get(ctx, t.ref)
-			if err != nil || given == t.address() || t.followGroup(ctx, id, true) {
-				return p, err
-			}
-		}
-	}
-	if !named {
-		p.apply, p.restore = nil, nil
+	same, err := t.resolvesTo(ctx, p, given)
+	switch {
+	case same:
+		return p, t.read(ctx, p.object()) // in the version that the patch was written for
+	case errors.Is(err, kube.ErrNoKind): // as when that version is no longer served
+	case err != nil:
+		return p, err
+	default:
+		p.apply = nil
 	}
 	return p, t.read(ctx, given.object())
 }

@@ -14,9 +14,6 @@ import (
 // A resource's ledger is in the record, and every write is conditional on the version of the object that was read. So an event
 // that is still retrying when a later one takes the ledger meets a conflict, reads again, and finds that it is stale.
 
-// deleteMarkLife outlasts the longest ServiceTimeout, after which the Create that a mark is meant for has expired anyway.
-const deleteMarkLife = 2 * time.Hour
-
 // ledgerKey has the place in it, so that a copied ledger is nobody's.
 func ledgerKey(stack, logicalID, place string) string { return claim.Digest(stack, logicalID, place) }
 
@@ -49,7 +46,7 @@ func (r *record) endEvent(actor claim.Actor, succeeded bool) {
 	r.setLedger(actor, l)
 }
 
-// dropStrayLedgers leaves only those that have a claim here, and the recent marks of a Delete.
+// dropStrayLedgers leaves only those that have a claim here, and the marks of a Delete.
 func (r *record) dropStrayLedgers(actor claim.Actor) {
 	claimed := map[string]bool{}
 	for _, e := range r.Patches {
@@ -58,9 +55,44 @@ func (r *record) dropStrayLedgers(actor claim.Actor) {
 		}
 	}
 	maps.DeleteFunc(r.Ledgers, func(key string, l ledger.Ledger) bool {
-		recent := time.Duration(actor.Now()-l.Latest.Date)*time.Second < deleteMarkLife
-		return !claimed[key] && (l.Latest.Kind != ledger.Delete || !recent)
+		return !claimed[key] && l.Latest.Kind != ledger.Delete
 	})
+}
+
+// begin gives the event the ledger in the record, unless it is stale or done.
+func (u *update) begin(r *record) {
+	l := r.ledgerOf(u.actor, u.oldRefused)
+	u.decision = l.Decide(u.actor)
+	if u.decision.Err != nil || u.decision.Done {
+		return
+	}
+	u.actor.Returning = u.decision.Kind == ledger.Return
+	if u.actor.HadTarget() {
+		r.markUnresolved(u.actor, u.had())
+		r.assumeCDKs(u.actor, u.had())
+	}
+	l.Begin(u.actor, u.decision)
+	r.setLedger(u.actor, l)
+}
+
+// recordFailure tells the next event that the old patch is still in force, although it may name only the properties that failed.
+func (u *update) recordFailure(ctx context.Context) {
+	if u.live == nil || !u.actor.HadTarget() {
+		return
+	}
+	ctx, cancel := resource.Briefly(ctx)
+	defer cancel()
+	err := u.amend(ctx, u.actor, func(r *record) bool {
+		u.begin(r)
+		if held, _ := r.heldBy(u.actor); held == nil || u.decision.Err != nil || u.decision.Done {
+			return false
+		}
+		r.endEvent(u.actor, false)
+		return true
+	})
+	if err != nil {
+		u.req.Info(time.Now(), "could not record that the event failed", "error", u.resolved.Error(err).Error())
+	}
 }
 
 // overtaken looks whether a later event has the ledger, for an event whose writes are refused before they can conflict.
@@ -97,16 +129,12 @@ func (u *update) removeDeleteMark(ctx context.Context) {
 	}
 	ctx, cancel := resource.Briefly(ctx)
 	defer cancel()
-	// Should this fail, the mark expires.
 	if u.read(ctx, u.new.object()) != nil {
-		return
+		return // a mark that stays does no harm
 	}
-	_ = u.run(ctx, nil, func(ctx context.Context) (step, error) {
-		r, err := u.recordFor(ctx, u.actor)
-		if err != nil || r.Ledgers[keyOf(u.actor)].Latest.Kind != ledger.Delete {
-			return step{}, err
-		}
+	_ = u.amend(ctx, u.actor, func(r *record) bool {
+		marked := r.Ledgers[keyOf(u.actor)].Latest.Kind == ledger.Delete
 		delete(r.Ledgers, keyOf(u.actor))
-		return step{edit: u.recordOnly(r)}, nil
+		return marked
 	})
 }

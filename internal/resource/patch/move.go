@@ -29,31 +29,19 @@ func (u *update) move(ctx context.Context, planned step, err error) error {
 	return err
 }
 
-// findOld reads the target that the resource had before the event, and returns what the old properties say about it.
-func (u *update) findOld(ctx context.Context) (*target, properties, error) {
-	old := &target{req: u.req}
-	p, err := old.findByID(ctx, u.clusters, u.req.PhysicalResourceID, u.old)
-	return old, p, err
-}
-
 // leaveOldTarget puts a CDK-made resource on record there: see [claim.Actor.Leaving].
 func (u *update) leaveOldTarget(ctx context.Context) error {
 	actor := u.actor.Leaving()
 	if !actor.MadeByCDK() {
 		return nil
 	}
-	old, p, err := u.findOld(ctx)
+	old := &target{req: u.req}
+	err := old.find(ctx, u.clusters, u.old)
 	if err == nil {
 		actor = old.placed(actor)
-		err = old.run(ctx, nil, func(ctx context.Context) (step, error) {
-			r, err := old.recordFor(ctx, actor)
-			if err != nil || !r.assumeCDKs(actor, p) {
-				return step{}, err
-			}
-			return step{edit: old.recordOnly(r)}, nil
-		})
+		err = old.amend(ctx, actor, func(r *record) bool { return r.assumeCDKs(actor, u.old) })
 	}
-	return old.unlessGone(err, p)
+	return old.unlessGone(err, u.old)
 }
 
 // clearFailedMove lets the rollback of a move remove what that one could not remove itself.

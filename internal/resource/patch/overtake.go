@@ -64,7 +64,8 @@ func (e *entry) cover(fields []field) {
 		if e.Secret {
 			f.Ours = ""
 		}
-		if e.add(f); !e.Remembers {
+		e.add(f)
+		if !e.Remembers {
 			e.Under = append(e.Under, f)
 		}
 	}

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime"
-
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
 	"github.com/cfnkube/cfnkube/internal/cluster/openapi"
@@ -44,14 +42,10 @@ func (h handler) preview(ctx context.Context, req resource.Request) resource.Pla
 		case err != nil:
 		case t.live == nil:
 			step.Report(preview.Change{Cluster: p.Cluster, Object: t.ref.String(), Action: preview.Missing, Why: "the patch has no target"})
-		case p.ResolveSecrets:
-			p.apply.resolved = runtime.DeepCopyJSONValue(p.apply.body)
-			if t.resolved, err = h.secrets.Resolve(ctx, p.apply.resolved); err != nil {
-				break
-			}
-			fallthrough
 		default:
-			err = t.reconcile(ctx, func() error { return t.applyAgain(ctx, p) })
+			if err = t.resolve(ctx, h.secrets, p); err == nil {
+				err = t.reconcile(ctx, func() error { return t.applyAgain(ctx, p) })
+			}
 		}
 		if errors.As(err, new(inapplicable)) {
 			step.Report(preview.Change{Cluster: p.Cluster, Object: t.ref.String(), Action: preview.Changed, Why: err.Error()})

@@ -18,7 +18,7 @@ type record struct {
 	Patches []*entry `json:"patches,omitempty"`
 	// Restored lists CDK-made resources whose JSON restore patch has run, since it must not run twice.
 	Restored []string `json:"restored,omitempty"`
-	// Ledgers has one for each claim, and for a while one for a Delete that found none. See [ledgerKey].
+	// Ledgers has one for each claim, and one for the Delete of a cancelled Create that found none. See [ledgerKey].
 	Ledgers map[string]ledger.Ledger `json:"ledgers,omitempty"`
 	Pending *pending                 `json:"pending,omitempty"`
 }

@@ -68,7 +68,7 @@ func (t *target) release(ctx context.Context, actor claim.Actor, p properties) (
 
 // restore undoes a patch that the actor has let go of, if it was the last to hold it. assumed says that it is CDK's, and had no record.
 func (t *target) restore(ctx context.Context, r *record, held *entry, actor claim.Actor, p properties, assumed bool) (step, error) {
-	restore := held.restoreFor(p)
+	restore := p.restoreOf(held)
 	if actor.MadeByCDK() && p.restore != nil && p.restore.kind == jsonPatch {
 		r.Restored = append(r.Restored, actor.Key())
 	}
@@ -94,14 +94,13 @@ func (t *target) restore(ctx context.Context, r *record, held *entry, actor clai
 		after, err = t.patched(ctx, restore, held.Subresource, before)
 	}
 	// A restore patch in the template that is refused is a mistake which its author can mend.
-	mendable := restore != nil && restore == p.restore && !actor.Aborting
+	mendable := restore != nil && !actor.Aborting
 	if err == nil && !mendable {
 		after, err = t.fitted(ctx, held.Subresource, after)
 	}
 	if err != nil {
 		return step{}, err
 	}
-	held.Restore = nil
 	return t.editing(ctx, s, held.Subresource, before, after, r)
 }
 

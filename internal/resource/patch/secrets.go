@@ -2,16 +2,29 @@ package patch
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/cfnkube/cfnkube/internal/aws/secrets"
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
 	"github.com/cfnkube/cfnkube/internal/cluster/holding"
-	"github.com/cfnkube/cfnkube/internal/redact"
 )
+
+// resolve gives p's patch its secrets, if it asks for them.
+func (t *target) resolve(ctx context.Context, client *secrets.Client, p properties) (err error) {
+	if p.ResolveSecrets {
+		p.apply.resolved = runtime.DeepCopyJSONValue(p.apply.body)
+		t.resolved, err = client.Resolve(ctx, p.apply.resolved)
+	}
+	return err
+}
 
 // withholdOldValues takes out of a record each old value that it is about to gain while another resource has put secrets
 // on the object. Nothing tells which of the values those are.
@@ -46,10 +59,21 @@ func (t *target) withholdOldValues(next *record) {
 	}
 }
 
-// discreet takes out each digest of a value that holds a secret.
-func discreet(fields []field, before, after object, resolved redact.Values) (safe []field) {
+// refuseOwnSecrets is for a patch whose own secret is an old value, or a name in a path.
+func (t *target) refuseOwnSecrets(e *entry) error {
+	if fields, _ := json.Marshal([][]field{e.Fields, e.Sets, e.Under, e.Unsaved}); t.resolved.In(string(fields)) {
+		return fmt.Errorf("%s: remembering the patched fields would copy a resolved secret: "+
+			"set RestorePatchJson, and keep secrets out of names", t.ref)
+	}
+	return nil
+}
+
+// discreet takes out each digest of a value in which d may have put a secret.
+func (t *target) discreet(d *document, fields []field, before, after object) (safe []field) {
+	copiesSecrets := d.copies() && holding.HoldsSecrets(t.live)
 	for _, f := range fields {
-		if value, _ := json.Marshal(fielddiff.ValueAt(after, f.Path)); !f.Made && resolved.In(string(value)) {
+		value, _ := json.Marshal(fielddiff.ValueAt(after, f.Path))
+		if !f.Made && (copiesSecrets || t.resolved.In(string(value))) {
 			f = withoutDigests(f, before)
 		}
 		safe = append(safe, f)
@@ -59,7 +83,8 @@ func discreet(fields []field, before, after object, resolved redact.Values) (saf
 
 // withoutDigests widens a field to its whole list if only a digest names it.
 func withoutDigests(f field, before object) field {
-	if f.Ours = ""; strings.HasPrefix(f.Path[len(f.Path)-1], "#") {
+	f.Ours = ""
+	if strings.HasPrefix(f.Path[len(f.Path)-1], "#") {
 		f = field{Path: f.Path[:len(f.Path)-1]}
 		if list := fielddiff.ValueAt(before, f.Path); list != nil {
 			f.Old, _ = json.Marshal(list)
@@ -72,12 +97,4 @@ func withoutDigests(f field, before object) field {
 func (d *document) copies() bool {
 	operations, _ := d.body.([]any)
 	return slices.ContainsFunc(operations, func(operation any) bool { return operation.(object)["from"] != nil })
-}
-
-func (e *entry) forgetDigests(before object) {
-	fields := e.Fields
-	e.Fields, e.Under = nil, nil
-	for _, f := range fields {
-		e.add(withoutDigests(f, before))
-	}
 }

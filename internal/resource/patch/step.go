@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/resource"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
@@ -112,6 +113,17 @@ func (t *target) run(ctx context.Context, planned *step, decide decider) error {
 		return cmp.Or(t.withdraw(ctx), err)
 	}
 	return err
+}
+
+// amend writes the record alone, if change reports that it has changed it.
+func (t *target) amend(ctx context.Context, actor claim.Actor, change func(*record) bool) error {
+	return t.run(ctx, nil, func(ctx context.Context) (step, error) {
+		r, err := t.recordFor(ctx, actor)
+		if err != nil || !change(r) {
+			return step{}, err
+		}
+		return step{edit: t.recordOnly(r)}, nil
+	})
 }
 
 // store makes the writes of a step and of any that follows it, and returns the last.

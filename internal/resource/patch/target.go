@@ -27,8 +27,6 @@ type target struct {
 	dropUnknown bool
 	ref         kube.Ref // without a subresource
 	live        *unstructured.Unstructured
-	// formerly is the object's address before its kind moved to another API group, if it has.
-	formerly address
 	// settled says that live's record has been settled in memory, and is yet to be stored.
 	settled bool
 	// resolved are the secrets in the new patch.
@@ -55,7 +53,8 @@ func (t *target) find(ctx context.Context, clusters *signin.Clusters, p properti
 }
 
 func (t *target) read(ctx context.Context, name objectname.Name) (err error) {
-	if t.ref, err = name.Find(ctx, t.Client); err != nil {
+	t.ref, err = name.Find(ctx, t.Client)
+	if err != nil {
 		return err
 	}
 	t.live, err = t.Client.Get(ctx, t.ref)
@@ -64,7 +63,8 @@ func (t *target) read(ctx context.Context, name objectname.Name) (err error) {
 
 // await reads the object that p names, and waits within the windows for it and its kind.
 func (t *target) await(ctx context.Context, p properties, windows retry.Windows) (err error) {
-	if t.ref, err = p.target.Await(ctx, t.Client, windows); err != nil {
+	t.ref, err = p.target.Await(ctx, t.Client, windows)
+	if err != nil {
 		return fmt.Errorf("ResourceName: %w", err)
 	}
 	t.ref = t.at("")
@@ -72,7 +72,8 @@ func (t *target) await(ctx context.Context, p properties, windows retry.Windows)
 		return errors.New("invalid properties: RestorePatchJson is required for a Secret, whose values are never copied into a record")
 	}
 	return windows.Do(ctx, func() (err error) {
-		if t.live, err = t.Client.Get(ctx, t.ref); t.live == nil && err == nil {
+		t.live, err = t.Client.Get(ctx, t.ref)
+		if t.live == nil && err == nil {
 			return retry.NotYet(missing(t.ref))
 		}
 		return err
@@ -175,7 +176,7 @@ func (t *target) patched(ctx context.Context, d *document, subresource string, v
 			return nil, err
 		}
 		if schema.Custom && d.kind == strategic {
-			return nil, fmt.Errorf("%s is a custom resource, which takes no strategic patch: set PatchType to merge", t.ref)
+			return nil, inapplicable{fmt.Errorf("%s is a custom resource, which takes no strategic patch: set PatchType to merge", t.ref)}
 		}
 	}
 	if view, err = d.applyTo(view, schema); err != nil {

@@ -36,7 +36,7 @@ func (t *target) undone(ctx context.Context, r *record, e *entry, p properties, 
 
 func (t *target) lifted(ctx context.Context, e *entry, p properties, earlier, later []*entry, view object) (_ object, err error) {
 	var fields []field
-	switch restore := e.restoreFor(p); {
+	switch restore := p.restoreOf(e); {
 	case e.Adopted:
 		return view, nil
 	case restore != nil && len(earlier)+len(later) == 0:
@@ -64,7 +64,7 @@ func (t *target) warnOfUnknown(changed, seenTo []field, why string) {
 }
 
 // restoredByAnother returns what can be put back of a patch that p did not make, as after a failed Update without a rollback.
-// p's restore patch describes the same object, so it serves for the fields that both concern.
+// p's restore patch is the best word on the old values, so it serves for the fields that both concern.
 func (t *target) restoredByAnother(ctx context.Context, e *entry, p properties, earlier []*entry, view object) ([]field, error) {
 	known := filter(e.known(), func(f field) bool { return f.Old != nil || fielddiff.ValueAt(view, f.Path) != nil })
 	if p.restore == nil || p.target.Subresource != e.Subresource {
@@ -83,6 +83,8 @@ func (t *target) restoredByAnother(ctx context.Context, e *entry, p properties, 
 		}
 		return unrecorded || f.Made || entangled(f, marks(e), false)
 	})
+	t.req.Warn(time.Now(), "the restore patch of the patch in force is not known, so this event's serves in its place",
+		"object", t.ref.String(), "fields", names(rest))
 	return slices.Concat(known, rest), nil
 }
 
@@ -138,7 +140,7 @@ func (t *target) restoredAmong(ctx context.Context, e *entry, restore *document,
 func (t *target) succeeded(ctx context.Context, r *record, e *entry, actor claim.Actor, p properties, view object) (object, error) {
 	earlier, later := r.remove(e)
 	replayable := func(l *entry) bool {
-		return l.Source.document("a later patch") != nil && l.Subresource == e.Subresource && l.Claims.InStack(actor.StackID)
+		return l.Source.document() != nil && l.Subresource == e.Subresource && l.Claims.InStack(actor.StackID)
 	}
 	if len(later) > 0 && !e.Adopted && !slices.ContainsFunc(later, func(l *entry) bool { return !replayable(l) }) {
 		if after, err := t.replayed(ctx, e, p, earlier, later, view); !unfit(err) {
@@ -152,7 +154,7 @@ func (t *target) succeeded(ctx context.Context, r *record, e *entry, actor claim
 func (t *target) replayed(ctx context.Context, e *entry, p properties, earlier, later []*entry, view object) (_ object, err error) {
 	for _, l := range slices.Backward(later) {
 		under, _ := fielddiff.Revert(view, l.known())
-		again, err := t.applied(ctx, l.Source.document("a later patch").forgiving(removalsAndTests), l.Subresource, under)
+		again, err := t.applied(ctx, l.Source.document().forgiving(removalsAndTests), l.Subresource, under)
 		if err != nil {
 			return nil, err
 		}
@@ -166,12 +168,12 @@ func (t *target) replayed(ctx context.Context, e *entry, p properties, earlier, 
 	}
 	described := make([]entry, len(later))
 	for i, l := range later {
-		before, d := view, l.Source.document("a later patch")
+		before, d := view, l.Source.document()
 		if view, err = t.applied(ctx, d.forgiving(removals), l.Subresource, before); err != nil {
 			return nil, err
 		}
 		described[i] = *l
-		described[i].describe(d, before, view, earlier, nil)
+		t.describe(&described[i], d, before, view, earlier)
 		described[i].Adopted = l.Adopted && len(described[i].Fields) == 0
 		earlier = append(earlier, &described[i])
 	}

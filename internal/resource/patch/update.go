@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"k8s.io/apimachinery/pkg/runtime"
-
 	"github.com/cfnkube/cfnkube/internal/claim"
 	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
 	"github.com/cfnkube/cfnkube/internal/ledger"
@@ -32,11 +30,9 @@ func (h handler) planUpdate(ctx context.Context, req resource.Request) resource.
 		u.old, err = decode(req.Old)
 		u.oldRefused = err != nil
 	}
-	if u.new, err = decode(req.New); err != nil {
-		return resource.Plan{Err: err, CarryOut: func(ctx context.Context) (cfnresponse.Result, error) {
-			u.recordFailureAtOldTarget(ctx)
-			return cfnresponse.Result{}, err
-		}}
+	u.new, err = decode(req.New)
+	if err != nil {
+		return resource.Plan{Err: err}
 	}
 	if err = u.connect(h.clusters, u.new); err == nil {
 		err = u.await(ctx, u.new, u.Windows.Once())
@@ -75,12 +71,9 @@ func (u *update) planFound(ctx context.Context, err error) resource.Plan {
 	}
 }
 
-func (u *update) prepare(ctx context.Context) (_ step, err error) {
-	if u.new.ResolveSecrets {
-		u.new.apply.resolved = runtime.DeepCopyJSONValue(u.new.apply.body)
-		if u.resolved, err = u.secrets.Resolve(ctx, u.new.apply.resolved); err != nil {
-			return step{}, err
-		}
+func (u *update) prepare(ctx context.Context) (step, error) {
+	if err := u.resolve(ctx, u.secrets, u.new); err != nil {
+		return step{}, err
 	}
 	ctx, stop := ledger.Watch(ctx, u.overtaken)
 	planned, err := u.planStep(ctx, u.decide)
@@ -121,13 +114,10 @@ func (u *update) carryOut(ctx context.Context, planned step, err error) (result 
 	if err == nil || u.wrote {
 		result.PhysicalResourceID = u.actor.ID
 	}
-	switch {
-	case err != nil && u.actor.HadTarget():
-		u.recordFailure(ctx)
-	case err != nil:
-		u.recordFailureAtOldTarget(ctx)
-	default:
+	if err == nil {
 		u.clearFailedMove(ctx)
+	} else {
+		u.recordFailure(ctx)
 	}
 	return result, u.resolved.Error(err)
 }
@@ -137,11 +127,7 @@ func (u *update) needsNoWrite(ctx context.Context) bool {
 	if u.live == nil || !u.actor.HadTarget() {
 		return false
 	}
-	r, err := u.recordFor(ctx, u.actor)
-	if err != nil {
-		return false
-	}
-	if held, _ := r.heldBy(u.actor); held != nil {
+	if held, _ := u.recordAsStored(u.actor).heldBy(u.actor); held != nil {
 		return false
 	}
 	subresource := u.new.target.Subresource

@@ -52,7 +52,8 @@ func (t *target) editing(ctx context.Context, s step, subresource string, before
 func (t *target) recordOnly(r *record) *edit { return &edit{view: t.live.Object, record: r} }
 
 func annotate(obj *unstructured.Unstructured, key, value string) {
-	if unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", key); value != "" {
+	unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", key)
+	if value != "" {
 		_ = unstructured.SetNestedField(obj.Object, value, "metadata", "annotations", key)
 	}
 }
@@ -77,7 +78,8 @@ func (t *target) send(ctx context.Context, subresource string, view object, anno
 	if err != nil {
 		return nil, err
 	}
-	if t.wrote = t.wrote || !dryRun; !dryRun && subresource != "scale" {
+	t.wrote = t.wrote || !dryRun
+	if !dryRun && subresource != "scale" {
 		t.live, t.settled = result, false
 		if annotation != "" && t.annotation() == "" && !t.stripped {
 			t.stripped = true
@@ -129,7 +131,8 @@ func (t *target) write(ctx context.Context, e *edit) (err error) {
 		return err
 	}
 	if e.subresource == "scale" {
-		if t.live, err = t.Client.Get(ctx, t.ref); err != nil || t.live == nil {
+		t.live, err = t.Client.Get(ctx, t.ref)
+		if err != nil || t.live == nil {
 			return err
 		}
 	}
