@@ -10,7 +10,6 @@ import (
 
 	"helm.sh/helm/v4/pkg/action"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
-	"helm.sh/helm/v4/pkg/postrenderer"
 	helmrelease "helm.sh/helm/v4/pkg/release"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
@@ -51,7 +50,10 @@ func (d *deployment) apply(ctx context.Context) error {
 	}
 	client, cancel := d.newClient(ctx, share, d.options())
 	defer cancel()
-	store, err := d.newStore(ctx, func(rel *releasev1.Release) error { return d.retyping.restoreRevision(ctx, rel) })
+	store, err := d.newStore(ctx, func(rel *releasev1.Release) error {
+		rel.Chart = d.chart // in place of what prerender gave Helm
+		return d.retyping.restoreRevision(ctx, rel)
+	})
 	if err != nil {
 		return err
 	}
@@ -99,7 +101,7 @@ func (r *release) tidyUp(ctx context.Context, client *helmkube.Client, outcome e
 
 // render returns the revision that some values would make, and writes nothing.
 func (d *deployment) render(
-	ctx context.Context, store *helmkube.Store, values map[string]any, patches postrenderer.PostRenderer,
+	ctx context.Context, store *helmkube.Store, values map[string]any, patches *helmpatch.Renderer,
 ) (*releasev1.Release, error) {
 	loaded, err := d.pkg.Chart()
 	if err = cmp.Or(err, ctx.Err()); err != nil {
@@ -116,15 +118,15 @@ func (d *deployment) render(
 type rendering struct {
 	chart   *chart.Chart
 	values  map[string]any
-	patches postrenderer.PostRenderer // may be nil
+	patches *helmpatch.Renderer // may be nil
 }
 
 // patches is nil if there are none, or the objects have them already.
-func (d *deployment) patches() postrenderer.PostRenderer {
+func (d *deployment) patches() *helmpatch.Renderer {
 	if d.props.patches == nil || d.suspended != nil {
 		return nil
 	}
-	return helmpatch.Renderer{Patches: d.props.patches, Namespace: d.Namespace, Unmatched: func(err error) error {
+	return &helmpatch.Renderer{Patches: d.props.patches, Namespace: d.Namespace, Unmatched: func(err error) error {
 		if !d.actor.Returning {
 			return err
 		}
@@ -139,22 +141,26 @@ func (d *deployment) act(
 	ctx context.Context, cfg *action.Configuration, of rendering, dryRun action.DryRunStrategy,
 ) (helmrelease.Releaser, error) {
 	ctx, p := context.WithoutCancel(ctx), d.props
+	rendered, err := d.prerender(ctx, cfg, of)
+	if err != nil {
+		return nil, err
+	}
 	mayExist := p.TakeOwnership || d.actor.Returning // which leaves it to the client what becomes of an object in the way
 	if d.needsInstall() {
 		install := action.NewInstall(cfg)
 		install.ReleaseName, install.Namespace, install.Labels, install.DryRunStrategy = p.Release, p.Namespace, d.labels(), dryRun
 		install.WaitStrategy, install.Timeout = p.waitStrategy(), p.waitLimit()
 		install.Replace, install.SkipCRDs, install.ServerSideApply = d.last() != nil, true, false
-		install.TakeOwnership, install.WaitForJobs, install.PostRenderer = mayExist, p.WaitForJobs, of.patches
-		return install.RunWithContext(ctx, of.chart, of.values)
+		install.TakeOwnership, install.WaitForJobs = mayExist, p.WaitForJobs
+		return install.RunWithContext(ctx, rendered, of.values)
 	}
 	upgrade := action.NewUpgrade(cfg)
 	upgrade.Namespace, upgrade.Labels, upgrade.DryRunStrategy = p.Namespace, d.labels(), dryRun
 	upgrade.WaitStrategy, upgrade.Timeout = p.waitStrategy(), p.waitLimit()
 	upgrade.ResetValues, upgrade.MaxHistory, upgrade.TakeOwnership = true, p.MaxHistory, mayExist
 	upgrade.ServerSideApply, upgrade.ForceConflicts = strconv.FormatBool(d.serverSide()), d.serverSide()
-	upgrade.WaitForJobs, upgrade.PostRenderer = p.WaitForJobs, of.patches
-	return upgrade.RunWithContext(ctx, p.Release, of.chart, of.values)
+	upgrade.WaitForJobs = p.WaitForJobs
+	return upgrade.RunWithContext(ctx, p.Release, rendered, of.values)
 }
 
 // newStore claims the release just before its next revision is stored, as edit leaves it. By then the
