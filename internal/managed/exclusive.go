@@ -42,6 +42,7 @@ func Switches(desired, live *unstructured.Unstructured) []Switch {
 		spec.in("jobTemplate.spec.template.spec").pod()
 	case "Service":
 		spec.onlyWith("type", "LoadBalancer", "loadBalancerSourceRanges")
+		spec.ports("port", servicePortsClash)
 	case "ConfigMap":
 		root.distinctKeys("data", "binaryData")
 		root.distinctKeys("binaryData", "data")
@@ -73,6 +74,7 @@ func (p place) pod() {
 	}
 	for _, container := range slices.Concat(p.each("containers", "name"), p.each("initContainers", "name")) {
 		container.profiles()
+		container.ports("containerPort", sameName)
 		for _, env := range container.each("env", "name") {
 			env.oneOf("value", "valueFrom")
 			env.in("valueFrom").oneBeside()

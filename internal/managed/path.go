@@ -45,12 +45,22 @@ func index(items []any, step fieldpath.PathElement) int {
 	})
 }
 
-// Put sets a copy of a value at a path that ends in a field's name, and makes what leads there. nil removes the field.
+// Put sets a copy of a value at a path, and makes what leads there. nil removes the field, or the item of a list.
 func Put(obj map[string]any, path fieldpath.Path, value any) {
 	if value != nil {
 		put(obj, path, runtime.DeepCopyJSONValue(value))
-	} else if parent, ok := At(obj, path[:len(path)-1]).(map[string]any); ok {
-		delete(parent, *path[len(path)-1].FieldName)
+		return
+	}
+	above, last := path[:len(path)-1], path[len(path)-1]
+	switch parent := At(obj, above).(type) {
+	case map[string]any:
+		if last.FieldName != nil {
+			delete(parent, *last.FieldName)
+		}
+	case []any:
+		if i := index(parent, last); i >= 0 {
+			put(obj, above, slices.Delete(parent, i, i+1))
+		}
 	}
 }
 
