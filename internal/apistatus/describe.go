@@ -23,7 +23,7 @@ func (s Status) Describe(sent ...any) string {
 	if s.Reason == metav1.StatusReasonInvalid && s.Details != nil && len(s.Details.Causes) > 0 {
 		causes := make([]string, len(s.Details.Causes))
 		for i, cause := range s.Details.Causes {
-			causes[i] = secrets.Hide(WithoutValue(cause.Message))
+			causes[i] = secrets.HideAround(WithoutValue(cause.Message), nil)
 			if cause.Field != "" && cause.Field != "<nil>" {
 				causes[i] = cause.Field + ": " + causes[i]
 			}
@@ -32,7 +32,7 @@ func (s Status) Describe(sent ...any) string {
 	}
 	message := redact.WithoutQuotations(typedNoise.ReplaceAllString(s.Message, ""))
 	message = strings.ReplaceAll(message, "field not declared in schema", "unknown field")
-	return redact.OneLine(secrets.Hide(message))
+	return redact.OneLine(secrets.HideAround(message, nil))
 }
 
 // WithoutValue turns `Invalid value: "x": too short` into `Invalid value: too short`. The value can

@@ -15,6 +15,15 @@ const (
 	shortestSecret = 3
 )
 
+const pathSteps = `(?:\.[A-Za-z]+\b|\[\d+\])`
+
+var (
+	word = regexp.MustCompile(`^[A-Za-z]+$`)
+	// fieldPath is a path in an object or in a chart's values. It must begin like one, since a host's name has dots too.
+	fieldPath = regexp.MustCompile(`(?:^|[\s"'(<\[])(` +
+		`\$?\.?(?:spec|status|metadata|roleRef|Values|[a-z][A-Za-z]*\[\d+\])` + pathSteps + `+|at '(?:/\w+)+':)`)
+)
+
 // Values are strings that must not be shown.
 type Values []string
 
@@ -54,7 +63,7 @@ func (v *Values) collect(node any, secret bool) {
 func namesSomething(key string) bool {
 	switch key {
 	case "apiVersion", "apiGroup", "apiGroups", "group", "kind", "name", "names", "namespace", "resources", "verbs", "labels", "matchLabels",
-		"serviceAccountName", "priorityClassName", "runtimeClassName", "op", "path", "from":
+		"serviceAccountName", "priorityClassName", "runtimeClassName", "op", "path", "from", "managedFields":
 		return true
 	}
 	return false
@@ -80,12 +89,30 @@ func (v Values) In(text string) bool {
 }
 
 // Hide masks every value in message, however its lines are joined or escaped.
-func (v Values) Hide(message string) string { return v.HideAround(message, nil) }
-
-// HideAround is Hide, but spares the matches of readable that are no part of a value.
-func (v Values) HideAround(message string, readable *regexp.Regexp) string {
+func (v Values) Hide(message string) string {
 	m := newMasked(message)
 	for _, value := range v {
+		m.cover(value)
+	}
+	return m.String()
+}
+
+// HideAround is Hide for values of which most are no secrets. It spares the matches of readable, which may be nil, that
+// are no part of a value. It also spares a word of a field's path that a value happens to spell, unless that is among secrets.
+func (v Values) HideAround(message string, readable *regexp.Regexp, secrets ...string) string {
+	m := newMasked(message)
+	var others Values
+	for _, value := range v {
+		if word.MatchString(value) && !slices.Contains(secrets, value) {
+			m.cover(value)
+		} else {
+			others = append(others, value)
+		}
+	}
+	for _, at := range fieldPath.FindAllStringSubmatchIndex(message, -1) {
+		clear(m.hidden[at[2]:at[3]])
+	}
+	for _, value := range others {
 		m.cover(value)
 	}
 	if readable != nil {

@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"html"
@@ -39,4 +40,24 @@ func TestOneLineOfASecretIsHidden(t *testing.T) {
 func TestOtherWordsStay(t *testing.T) {
 	const message = "the field is read only in Deployment shop/web"
 	require.Equal(t, message, ValuesOf("read-only", "web", map[string]any{"kind": "Deployment"}).Hide(message))
+}
+
+func TestTheWordsOfFieldPathsStay(t *testing.T) {
+	values := ValuesOf("status", "storage", "Config", "status.example.com", "hunter2")
+	for message, want := range map[string]string{
+		"spec.resources.requests.storage: less than status.capacity": "",
+		"webhooks[0].clientConfig.url: Required value":               "",
+		"at <.Values.storage.size>: nil pointer":                     "",
+		"- at '/storage/size': got string":                           "",
+
+		`"storage" is no status`:       `"[hidden]" is no [hidden]`,
+		"no host db.storage.internal":  "no host db.[hidden].internal",
+		"no host status.example.com.":  "no host [hidden].",
+		"unknown field .spec.hunter2":  "unknown field .spec.[hidden]",
+		"spec.class=storage is denied": "spec.class=[hidden] is denied",
+	} {
+		require.Equal(t, cmp.Or(want, message), values.HideAround(message, nil))
+	}
+	require.Equal(t, "spec.[hidden]", values.HideAround("spec.storage", nil, "storage"))
+	require.Equal(t, "spec.[hidden]", values.Hide("spec.storage"))
 }

@@ -62,7 +62,7 @@ type explainer struct {
 }
 
 func (e explainer) brief(message string) string {
-	message = redact.OneLine(e.secrets.Hide(message))
+	message = redact.OneLine(e.secrets.HideAround(message, nil))
 	if len(message) > longestMessage {
 		return strings.ToValidUTF8(message[:longestMessage], "") + "..."
 	}

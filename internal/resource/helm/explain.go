@@ -27,7 +27,7 @@ var (
 // clean makes one of Helm's messages fit to be shown.
 func (r *release) clean(message string) string {
 	message = request.ReplaceAllString(message, "$1 $2: ")
-	return strings.TrimSpace(r.hidden.HideAround(redact.WithoutQuotations(message), names))
+	return strings.TrimSpace(r.hidden.HideAround(redact.WithoutQuotations(message), names, r.resolved...))
 }
 
 // warn has one detail, which may quote Helm or the API server.
