@@ -3,6 +3,7 @@ package readiness
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -136,7 +137,7 @@ func (t Term) words(live *unstructured.Unstructured) string {
 
 // check says what the object has in the term's place.
 func (t Term) check(live *unstructured.Unstructured) (seen string, holds bool) {
-	observed, known, _ := unstructured.NestedInt64(live.Object, "status", "observedGeneration")
+	observed, known, _ := unstructured.NestedInt64(withNumericGenerations(live).Object, "status", "observedGeneration")
 	switch {
 	case t.Condition != "":
 		all := read(live).Status.Conditions
@@ -169,10 +170,12 @@ func (t Term) checkPath(live *unstructured.Unstructured) (seen string, holds boo
 		switch value := result.Interface(); value.(type) {
 		case nil:
 		case map[string]any, []any:
-			if holds = t.Value == ""; !holds {
+			if t.Value != "" {
 				return "a list or a map", false
 			}
-			seen = "a value"
+			if reflect.ValueOf(value).Len() > 0 {
+				seen, holds = "a value", true
+			}
 		default:
 			if text := fmt.Sprint(value); text != "" {
 				if seen, holds = text, t.Value == "" || text == t.Value; isSecret(live) {

@@ -10,7 +10,7 @@ import (
 func TestGoals(t *testing.T) {
 	var live unstructured.Unstructured
 	require.NoError(t, live.UnmarshalJSON([]byte(`{"apiVersion": "a.io/v1", "kind": "Bucket", "metadata": {"generation": 3}, "spec": {"size": 2},
-		"status": {"phase": "Bound", "arn": "arn:a=b", "empty": "", "ready": true, "ports": [{"n": 1}, {"n": 2}], "conditions": [
+		"status": {"phase": "Bound", "arn": "arn:a=b", "empty": "", "none": [], "bare": {}, "ready": true, "ports": [{"n": 1}, {"n": 2}], "conditions": [
 			{"type": "Ready", "status": "True", "observedGeneration": 3}, {"type": "Synced", "status": "False"},
 			{"type": "Old", "status": "True", "observedGeneration": 2}]}}`)))
 	for text, why := range map[string]string{
@@ -26,6 +26,8 @@ func TestGoals(t *testing.T) {
 		"condition=Old":                     "saw Old=True, of generation 2 where the object has 3",
 		"jsonpath={.status.phase}=Lost":     "saw Bound",
 		"jsonpath={.status.empty}":          "saw no value",
+		"jsonpath={.status.none}":           "saw no value",
+		"jsonpath={.status.bare}":           "saw no value",
 		"jsonpath={.status.ports[5].n}":     "saw no value",
 		"jsonpath={.status.ports[*].n}=1":   "saw 2",
 		"jsonpath={.status.ports}=1":        "saw a list or a map",
@@ -53,5 +55,24 @@ func TestGoalsThatCannotBeRead(t *testing.T) {
 	} {
 		_, err := ParseGoal(text)
 		require.Error(t, err, text)
+	}
+}
+
+func TestGenerationsAsStrings(t *testing.T) {
+	goal, err := ParseGoal("condition=Ready\njsonpath={.status.phase}=Healthy")
+	require.NoError(t, err)
+	for _, c := range []struct {
+		ofStatus, ofCondition string
+		usual, byGoal         State
+	}{
+		{"3", "3", Ready, Ready}, {"2", "3", NotYet, NotYet}, {"3", "2", Ready, NotYet}, {"7f9c", "", Ready, Ready}, {"5867849", "", Ready, Ready},
+	} {
+		live := &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "metadata": map[string]any{"generation": int64(3)},
+			"status": map[string]any{"observedGeneration": c.ofStatus, "phase": "Healthy", "conditions": []any{
+				map[string]any{"type": "Ready", "status": "True", "observedGeneration": c.ofCondition},
+			}},
+		}}
+		require.Equal(t, []State{c.usual, c.byGoal}, []State{Judge(live).State, goal.Judge(live).State}, c)
 	}
 }

@@ -50,7 +50,7 @@ func Judge(live *unstructured.Unstructured) Verdict {
 	case kind == "Pod" && o.Status.Phase == "Failed":
 		return Verdict{State: Failed, Why: "the pod failed"}
 	}
-	result, err := status.Compute(live)
+	result, err := status.Compute(withNumericGenerations(live))
 	switch {
 	case err != nil:
 		return Verdict{State: NotYet, Why: "its status cannot be read: " + err.Error()}
@@ -89,7 +89,7 @@ type condition struct {
 
 // read leaves empty what a custom resource holds in another shape.
 func read(live *unstructured.Unstructured) (o object) {
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"status": live.Object["status"]}, &o)
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"status": withNumericGenerations(live).Object["status"]}, &o)
 	o.Spec.Type, _, _ = unstructured.NestedString(live.Object, "spec", "type")
 	return o
 }

@@ -64,7 +64,9 @@ func (w Wait) For(ctx context.Context, objects []Object) error {
 	wait, cancel := context.WithDeadline(ctx, w.Until)
 	defer cancel()
 	err := parallel.Watching(wait, all, func(wait context.Context, a *awaited) error {
-		err := w.Client.Await(wait, a.Ref, func(live *unstructured.Unstructured) (bool, error) { return w.see(a, live) != NotYet, nil })
+		err := w.Client.Await(wait, a.Ref, func(live *unstructured.Unstructured) (bool, error) {
+			return w.see(wait, a, live) != NotYet, nil
+		})
 		if wait.Err() != nil {
 			return nil
 		}
@@ -79,8 +81,11 @@ func (w Wait) For(ctx context.Context, objects []Object) error {
 	return w.explain(ctx, all, time.Since(w.Since))
 }
 
-func (w Wait) see(a *awaited, live *unstructured.Unstructured) State {
+func (w Wait) see(ctx context.Context, a *awaited, live *unstructured.Unstructured) State {
 	state := w.state(a.Object, live)
+	if state == NotYet && a.Goal.Terms == nil && w.awaitsConsumer(ctx, live) {
+		state = Ready
+	}
 	a.live, a.ready = live, state == Ready
 	return state
 }
@@ -121,7 +126,7 @@ func (w Wait) explain(ctx context.Context, all []*awaited, waited time.Duration)
 	_ = parallel.All(ctx, open, func(ctx context.Context, a *awaited) error {
 		if a.live == nil { // the wait may not have come to it
 			live, err := w.Client.Get(ctx, a.Ref)
-			if *lines[a] = err; err != nil || w.see(a, live) == Ready {
+			if *lines[a] = err; err != nil || w.see(ctx, a, live) == Ready {
 				return nil
 			}
 		}
