@@ -44,17 +44,22 @@ func (t *target) localize(r *record, actor claim.Actor) {
 	r.dropStrayLedgers(actor)
 }
 
+// localizeClaims differs from the shared rule in two ways: a copy under another name counts for the resource that
+// moves to it, and a child is known by its owner reference, since the claim of a CDK-made resource names no target.
 func (t *target) localizeClaims(e *entry, actor claim.Actor) {
 	here := claim.Record{Claims: e.Claims, Copied: e.Copied}
 	here.Localize(actor)
 	for _, c := range e.Claims {
 		origin, key := addressIn(c.ID), claim.Digest(c.Stack, c.Resource)
+		sameKind := origin.kind == t.ref.Kind
+		isChild := metav1.GetControllerOf(t.live) != nil && (!sameKind || origin.name != t.ref.Name)
+		movesFromOrigin := sameKind && origin == addressIn(actor.PhysicalResourceID)
 		switch {
 		case slices.Contains(here.Claims, c):
-		case metav1.GetControllerOf(t.live) != nil && (origin.name != t.ref.Name || origin.kind != t.ref.Kind):
+		case isChild:
 			here.Copied = slices.DeleteFunc(here.Copied, func(copied string) bool { return copied == key })
-		case origin == addressIn(actor.PhysicalResourceID) && origin.kind == t.ref.Kind && !slices.Contains(here.Copied, key):
-			here.Copied = append(here.Copied, key) // the resource moves from that object to a copy of it
+		case movesFromOrigin && !slices.Contains(here.Copied, key):
+			here.Copied = append(here.Copied, key)
 		}
 	}
 	e.Claims, e.Copied = here.Claims, here.Copied

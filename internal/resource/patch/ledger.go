@@ -80,7 +80,7 @@ func (u *update) recordFailure(ctx context.Context) {
 	if u.live == nil || !u.actor.HadTarget() {
 		return
 	}
-	ctx, cancel := resource.Briefly(ctx)
+	ctx, cancel := resource.Aftermath(ctx, u.req.Arrived)
 	defer cancel()
 	err := u.amend(ctx, u.actor, func(r *record) bool {
 		u.begin(r)

@@ -82,7 +82,8 @@ func (p properties) document(d *props.Decoder, stem string, plain, suffixed prop
 	} else if documents, parseErr := yamltext.Parse(text, yamltext.Options{Most: 1, Unterminated: true}); parseErr != nil {
 		err = fmt.Errorf("is not valid: %w", parseErr)
 	} else if len(documents) == 1 {
-		if body = documents[0].Value; documents[0].Tag != nil {
+		body = documents[0].Value
+		if documents[0].Tag != nil {
 			d.Misread(name, "%v", documents[0].Tag)
 		}
 	} else if len(documents) > 1 {

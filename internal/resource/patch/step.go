@@ -3,7 +3,6 @@ package patch
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -61,34 +60,22 @@ func (t *target) planStep(ctx context.Context, decide decider) (s step, _ error)
 // It is still retried in full, since the event that it is meant to stop may be retrying for the same cause.
 func (t *target) perform(ctx context.Context, planned step, decide decider) error {
 	start, optional := time.Now(), planned.optional
-	limit := sparingTime
 	if optional {
-		limit = resource.HalfTime
+		var cancel context.CancelFunc
+		ctx, cancel = resource.HalfTime(ctx)
+		defer cancel()
 	}
-	work, cancel := limit(ctx)
-	defer cancel()
-	err := t.run(work, &planned, func(ctx context.Context) (step, error) {
+	err := t.run(ctx, &planned, func(ctx context.Context) (step, error) {
 		s, err := decide(ctx)
 		optional = s.optional
 		return s, err
 	})
-	switch {
-	case err != nil && optional:
+	if err != nil && optional {
 		t.req.Info(start, "could not record the event, which has nothing else to change", "object", t.ref.String(),
 			"error", t.resolved.Error(err).Error())
 		return nil
-	case err != nil && work.Err() != nil && ctx.Err() == nil:
-		return fmt.Errorf("timed out (the function's timeout and ServiceTimeout set the limit): %w", err)
 	}
 	return err
-}
-
-// sparingTime ends early enough for a failure to be recorded.
-func sparingTime(ctx context.Context) (context.Context, context.CancelFunc) {
-	if deadline, ok := ctx.Deadline(); ok {
-		return context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/4, 5*time.Second)))
-	}
-	return context.WithCancel(ctx)
 }
 
 // run carries out the planned step. After a conflict, or where none is planned, it decides first.

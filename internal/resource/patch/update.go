@@ -111,14 +111,14 @@ func (u *update) carryOut(ctx context.Context, planned step, err error) (result 
 			"error", u.resolved.Error(err).Error())
 		err = nil
 	}
-	if err == nil || u.wrote {
-		result.PhysicalResourceID = u.actor.ID
-	}
 	if err == nil {
 		u.clearFailedMove(ctx)
-	} else {
-		u.recordFailure(ctx)
+		return cfnresponse.Result{PhysicalResourceID: u.actor.ID}, nil
 	}
+	if u.wrote {
+		result.PhysicalResourceID = u.actor.ID
+	}
+	u.recordFailure(ctx)
 	return result, u.resolved.Error(err)
 }
 
