@@ -35,9 +35,10 @@ func (o *oracle) hasStandingLeave(e event, th thing) bool {
 	return o.last.states[th].release == release.name || slices.Contains(o.last.installedWith(th), release)
 }
 
-// takesBack reports whether the resource has had this very thing, and these very properties.
+// takesBack reports whether the resource has let go of this very thing within a day, and goes back to properties that it has had.
 func (o *oracle) takesBack(e event, th thing) bool {
-	return o.facts(th).listedBy[e.next.name] && o.courseOf(e.life()).hasHad(e) && o.meets(editLikeRollback)
+	recent := e.date.Sub(o.facts(th).droppedAt[e.next.name]) < day
+	return recent && o.courseOf(e.life()).hasHad(e) && o.meets(editLikeRollback)
 }
 
 // mustPassBy reports whether a return finds a thing that it may not take: one that the resource has never had,

@@ -51,6 +51,9 @@ func (e event) drops(th thing) bool {
 	return !e.writes(th) && (e.listed(th) || e.next.lists(th))
 }
 
+// day is how long after a change an Update may still be its rollback.
+const day = 24 * time.Hour
+
 // course is the properties that a resource has had, as far as they make an Update a return.
 type course struct {
 	target  thing
@@ -104,5 +107,5 @@ func (c *course) mayReturn(e event) bool {
 	if e.key() == c.inForce || slices.Contains(c.doubtful, e.key()) || c.guessed && c.hasHad(e) {
 		return true
 	}
-	return slices.Contains(c.before, e.key()) && e.date.Sub(c.changed) < 24*time.Hour
+	return slices.Contains(c.before, e.key()) && e.date.Sub(c.changed) < day
 }

@@ -52,6 +52,9 @@ func (o *oracle) check(e event, meddled []func(), now view) {
 
 func (o *oracle) checkThing(e event, th thing, before standing, now view) {
 	f, was, is := o.facts(th), o.last.states[th], now.states[th]
+	if e.drops(th) {
+		f.droppedAt[e.next.name] = e.date
+	}
 	established := before.own != nil
 	forced := established && o.deletesAdopted(e, th)
 	switch {

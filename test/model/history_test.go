@@ -99,7 +99,7 @@ func (h *history) passTime() {
 		h.logf("a day passes")
 		h.tally["days"]++
 		h.daysPassed = true
-		h.stack.Clock().Advance(25 * time.Hour)
+		h.stack.Clock().Advance(day + time.Hour)
 	} else {
 		h.stack.Clock().Advance(10 * time.Minute)
 	}

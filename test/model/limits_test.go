@@ -40,8 +40,8 @@ var (
 		"A claim of the first release records no place, so it passes for a holder of the copy. A copied patch target goes back to the patch that it came with.",
 	}
 	editLikeRollback = limit{
-		"after an object has changed hands, a deployment does what its rollback would",
-		"No event is marked as a rollback. If the taker drops the object within a day, it is left for the giver. A giver that goes back to the same properties needs no Overwrite.",
+		"within a day of an object changing hands, a deployment does what its rollback would",
+		"No event is marked as a rollback. An object that the taker drops is left, in case the giver wants it back, and the giver needs no Overwrite for it.",
 	}
 	rollbackLikeEdit = limit{
 		"an event has done all its work when its stack rolls back",

@@ -2,6 +2,7 @@ package model
 
 import (
 	"maps"
+	"time"
 
 	"github.com/google/uuid"
 )
@@ -33,6 +34,8 @@ type facts struct {
 	neighbours bool
 	// listedBy has every resource that has tried to write it.
 	listedBy map[string]bool
+	// droppedAt has the time at which each last let go of it.
+	droppedAt map[string]time.Time
 	// faults counts the rare ones that have cut an event on it short, or removed its record.
 	faults int
 	// keptBy is the resource that dropped it without pruning.
@@ -119,7 +122,7 @@ func newOracle(t *transcript) *oracle {
 
 func (o *oracle) facts(th thing) *facts {
 	if o.known[th] == nil {
-		o.known[th] = &facts{listedBy: map[string]bool{}, copiedFrom: map[string]bool{}}
+		o.known[th] = &facts{listedBy: map[string]bool{}, droppedAt: map[string]time.Time{}, copiedFrom: map[string]bool{}}
 	}
 	return o.known[th]
 }
