@@ -326,3 +326,16 @@ func TestAnObjectThatTheServerRewordsIsNotStoredAgain(t *testing.T) {
 	w.deploy(w.manifest(configMap("a", "2"), quota))
 	require.Equal(t, before, w.get(quota).GetResourceVersion())
 }
+
+func TestAnUpdateSucceedsThoughItMayNotTidyAnUnchangedObjectsClaim(t *testing.T) {
+	w := newWorld(t)
+	h := holders["manifest"](w)
+	w.deploy(h.listing("A", given), h.taking("B", taken, configMap("other", "1")))
+	w.Clock().Advance(25 * time.Hour)
+	for _, policy := range forbidding("object.data.v == 'taken'") {
+		w.create(policy)
+	}
+	w.awaitDenial("taken")
+	w.deploy(h.listing("A", given), h.taking("B", taken, configMap("other", "2")))
+	require.Equal(t, "2", w.value("other"))
+}

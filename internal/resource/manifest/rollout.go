@@ -132,8 +132,9 @@ func (r *rollout) settle(ctx context.Context) error {
 		return err
 	}
 	return parallel.All(ctx, unsettled, func(ctx context.Context, it *item) error {
+		onlyTidies := !r.claimOn(it).Provisional()
 		err := r.editRecord(ctx, it, func(record *claim.Record, actor claim.Actor) { record.Settle(actor) })
-		if r.actor.Returning && holding.Refused(err) {
+		if (r.actor.Returning || onlyTidies) && holding.Refused(err) {
 			r.hold(it).Warn("could not update the object's claim", err.Error())
 			return nil
 		}
