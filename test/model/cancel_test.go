@@ -119,7 +119,7 @@ func (o *oracle) expectSlowWrite(e event) {
 		o.facts(th).faults++
 		o.round.slowChart[th] = e.next.kind == chart
 		if th.kind == chart && o.meets(slowWriter) {
-			o.facts(th).failedLate = true
+			o.facts(th).leftFailed = true
 		}
 	}
 }

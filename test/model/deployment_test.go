@@ -34,16 +34,6 @@ type plan struct {
 	events  []event
 }
 
-// stalled is a stack whose last deployment failed with rollback off. CloudFormation keeps it off until one succeeds.
-type stalled struct {
-	lastGood template
-	failures int
-	// lingering has every resource of the templates since the last good one.
-	lingering template
-	// unfinished is as in [event], by logical id.
-	unfinished map[string]template
-}
-
 func (h *history) deploy() {
 	h.plan = plan{rare: h.drawRare(), policies: map[string]policy{}}
 	end := h.drawEnding()
@@ -128,28 +118,6 @@ func (h *history) conclude(next, intended template, rolledBack bool) {
 	}
 }
 
-// stall follows a deployment that has failed with rollback off. What has succeeded in it is in force.
-func (h *history) stall(intended template) {
-	if h.stalled == nil {
-		h.stalled = &stalled{lastGood: h.inForce, lingering: h.inForce.clone(), unfinished: map[string]template{}}
-	}
-	st := h.stalled
-	st.failures++
-	st.lingering, h.other = append(st.lingering, intended...), intended
-	for _, e := range h.plan.events {
-		name := e.next.name
-		switch {
-		case e.deletes():
-		case e.Answer.OK():
-			h.inForce = append(where(h.inForce, func(s slot) bool { return s.name != name }), e.next)
-			delete(st.unfinished, name)
-		case e.updates():
-			st.unfinished[name] = append(st.unfinished[name], h.inForce.named(name), e.next)
-		}
-	}
-	h.tally["stalled stacks"]++
-}
-
 // draft draws the next template: an edit of the one in force, the one before it, or another try at one that failed.
 func (h *history) draft() *author {
 	for {
@@ -176,26 +144,6 @@ func (h *history) edit(a *author, times int) {
 	for range times {
 		h.tally["edit: "+a.edit()]++
 	}
-}
-
-// draftWayOut goes back to the last good template, or on to the one that failed, mended and perhaps edited.
-func (h *history) draftWayOut(a *author) {
-	a.lingering = h.stalled.lingering
-	if h.plan.reverts = h.stalled.failures == 1 && h.oneIn(3); h.plan.reverts {
-		a.next = h.stalled.lastGood.clone()
-		h.tally["edit: back to the last good template"]++
-		return
-	}
-	a.next = h.other.clone()
-	if last := h.lastFailure(); last.flaw == "" && h.oneIn(2) {
-		a.next = where(a.next, func(s slot) bool { return s.name != last.name }) // it would only fail again
-	}
-	h.edit(a, h.IntN(3))
-}
-
-func (h *history) lastFailure() slot {
-	_, s := h.slotsOf(h.stack.Steps[len(h.stack.Steps)-1].Event)
-	return s
 }
 
 // drawFlaw lets a flaw that is a rare fault take the place of the one that was drawn.

@@ -11,8 +11,6 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 	"github.com/cfnkube/cfnkube/internal/sandbox/localaws"
@@ -188,20 +186,9 @@ func (h *history) afterEvent(step cfn.Step) {
 	}
 	e := h.judge(step)
 	h.plan.events = append(h.plan.events, e)
-	h.removeKeptFlaw(e)
+	h.acceptUnfinished(e)
 	h.copyEvents(e)
 	h.meddleSometimes(12)
-}
-
-// removeKeptFlaw deletes the Deployment of a failed Update by hand, if Prune has been turned off since it was in force.
-func (h *history) removeKeptFlaw(e event) {
-	prunedBefore := slices.ContainsFunc(e.unfinished, func(s slot) bool { return !s.keep })
-	if e.updates() && e.Answer.OK() && e.next.keep && prunedBefore && h.meets(mixedWishes) {
-		c := collection{e.next.cluster, h.namespace, deployments}
-		if err := h.client(c).Delete(context.Background(), string(unready), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-			require.NoError(h, err)
-		}
-	}
 }
 
 // judge holds an event that has ended, or been cancelled, to the promises.

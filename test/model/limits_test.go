@@ -48,8 +48,8 @@ var (
 		"That is what a later edit or removal looks like. Prune false leaves additions, even a webhook that refuses the rollback, and what was adopted keeps its new content.",
 	}
 	writtenSince = limit{
-		"a day passes, or another holder writes the object, between its taking and the taker's going",
-		"Others may rely on what they found there, so what the taker wrote is left.",
+		"a taker lets go of a thing that stays, after a day, after another Update of its own, or after another holder has written it",
+		"Others may rely on what they found there, so what the taker wrote is left, even a release's failed revision.",
 	}
 	driftedRelease = limit{
 		"a release goes back, and one of its objects had been changed beforehand",

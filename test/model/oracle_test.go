@@ -50,8 +50,8 @@ type facts struct {
 	leftRenamed bool
 	// unmarked says that it has lost its record. doubted says that a return has listed it since, and may have left it alone.
 	unmarked, doubted bool
-	// failedLate says that a release has a failed revision from a slow write, on top of the one that runs.
-	failedLate bool
+	// leftFailed says that a release has a failed revision that a limit leaves on top of the one that runs.
+	leftFailed bool
 	// missed says that it was deleted behind the back of a resource that still lists it.
 	missed bool
 	// drifted says that someone has changed a patch target since its patch was applied.

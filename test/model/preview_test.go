@@ -188,9 +188,11 @@ func (h *history) dependsOnDate() bool {
 	if e.updates() && !e.mayReturn && h.courseOf(e.life()).hasHad(e) {
 		return true
 	}
-	return slices.ContainsFunc(e.things(), func(th thing) bool {
+	return slices.ContainsFunc(allThings, func(th thing) bool {
 		f := h.facts(th)
-		return th.kind != patch && e.drops(th) && (len(f.listedBy) > 1 || f.neighbours || f.isCopy)
+		inRelease := slices.Contains(h.last.installedWith(th), e.next.target())
+		dropped := e.drops(th) || inRelease && !e.writes(th)
+		return th.kind != patch && dropped && (len(f.listedBy) > 1 || f.neighbours || f.isCopy)
 	})
 }
 

@@ -32,7 +32,7 @@ func (o *oracle) settle(inForce template, rolledBack bool, stackID string) {
 		if is.uid != "" && th.kind != patch {
 			o.settleContent(th, listers, rolledBack)
 		}
-		o.must(is.status == "" || is.status == "deployed" || is.status == "failed" && f.failedLate, "%v is left %s", th, is.status)
+		o.must(is.status == "" || is.status == "deployed" || is.status == "failed" && f.leftFailed, "%v is left %s", th, is.status)
 		if len(listers) == 0 && !f.isCopy && len(o.last.installedWith(th)) == 0 {
 			o.must(!strings.Contains(o.last.records[th], stackID), "%v keeps a claim: %s", th, o.last.records[th])
 		}
