@@ -21,7 +21,8 @@ var (
 	word = regexp.MustCompile(`^[A-Za-z]+$`)
 	// fieldPath is a path in an object or in a chart's values. It must begin like one, since a host's name has dots too.
 	fieldPath = regexp.MustCompile(`(?:^|[\s"'(<\[])(` +
-		`\$?\.?(?:spec|status|metadata|roleRef|Values|[a-z][A-Za-z]*\[\d+\])` + pathSteps + `+|at '(?:/\w+)+':)`)
+		`\$?\.?(?:spec|status|metadata|roleRef|Values|[a-z][A-Za-z]*\[\d+\])` + pathSteps + `+|` +
+		`/(?:spec|status|metadata)(?:/\w+)+|at '(?:/\w+)+':)`)
 )
 
 // Values are strings that must not be shown.

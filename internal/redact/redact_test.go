@@ -48,6 +48,7 @@ func TestTheWordsOfFieldPathsStay(t *testing.T) {
 		"spec.resources.requests.storage: less than status.capacity": "",
 		"webhooks[0].clientConfig.url: Required value":               "",
 		"at <.Values.storage.size>: nil pointer":                     "",
+		"doc is missing path: /spec/storage/0":                       "",
 		"- at '/storage/size': got string":                           "",
 
 		`"storage" is no status`:       `"[hidden]" is no [hidden]`,

@@ -108,7 +108,7 @@ func (o *operation) hide(message string) string {
 		taken = document.Value
 	}
 	values := redact.ValuesOf(o.configuration.values, o.old.configuration.values, taken)
-	return redact.OneLine(values.Except(o.cluster.Name, o.name).Hide(message))
+	return redact.OneLine(values.Except(o.cluster.Name, o.name).HideAround(message, nil))
 }
 
 func (o *operation) hidden(err error) error { return errors.New(o.hide(err.Error())) }

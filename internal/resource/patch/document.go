@@ -82,7 +82,7 @@ func (d *document) applyTo(obj map[string]any, schema openapi.Schema) (map[strin
 		err = errors.New("it leaves no object")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s does not apply: %s", d.property, redact.ValuesOf(body, obj).Hide(err.Error()))
+		return nil, fmt.Errorf("%s does not apply: %s", d.property, redact.ValuesOf(body, obj).HideAround(err.Error(), nil))
 	}
 	return patched, nil
 }
