@@ -46,15 +46,16 @@ func TestHelmLargeNumbersPrintAsTheyAreWritten(t *testing.T) {
 	requireSize("2000000")
 }
 
-func TestHelmLargeDefaultsPrintAsTheyAreWritten(t *testing.T) {
+func TestHelmLargeDefaultsPrintAsWithHelm(t *testing.T) {
 	w := newWorld(t)
-	files := smallChart("1.0.0").plus("values.yaml", "{v: 2000000, float: 5000000}",
-		"templates/size.yaml", showing("size", `{{ printf "%.0f" .Values.v }} {{ .Values.v }} {{ kindOf .Values.float }}`))
+	files := smallChart("1.0.0").plus("values.yaml", "v: 2000000",
+		"templates/size.yaml", showing("size", `{{ printf "%.0f" .Values.v }} {{ .Values.v }} {{ gt .Values.v 1.5 }}`))
 	w.deploy(w.chart(files))
-	require.Equal(t, []string{"2000000", "2000000 2000000 float64"}, []string{w.value("app"), w.value("size")})
+	ours := w.value("size")
+	require.Equal(t, "2000000 2e+06 true", ours)
 
-	w.deploy(w.chart(files.plus("templates/size.yaml", showing("size", `{{ gt .Values.v 1.5 }}`))))
-	require.Equal(t, []string{"2e+06", "true"}, []string{w.value("app"), w.value("size")}, "a chart that needs the float has it")
+	w.helmProgram("3.19.0")("upgrade", "app", files.file(t))
+	require.Equal(t, w.value("size"), ours)
 }
 
 func TestHelmKeepsTheNullsOfAChartAsHelm3Does(t *testing.T) {

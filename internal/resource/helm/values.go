@@ -16,7 +16,6 @@ import (
 	"github.com/cfnkube/cfnkube/internal/input/secretref"
 	"github.com/cfnkube/cfnkube/internal/input/yamltext"
 	"github.com/cfnkube/cfnkube/internal/redact"
-	"github.com/cfnkube/cfnkube/internal/resource/helm/helmrender"
 	"github.com/cfnkube/cfnkube/internal/resource/props"
 )
 
@@ -120,8 +119,9 @@ func mapValues(values map[string]any, convert func(schematypes.Scalar) any) map[
 // number gives a float64, as Helm does and as templates expect, except for an integer that a template
 // would then print with an exponent.
 func number(n json.Number) any {
+	const firstWithExponent = 1e6
 	f, err := n.Float64()
-	if err == nil && (strings.ContainsAny(n.String(), ".eE") || max(f, -f) < helmrender.FirstWithExponent) {
+	if err == nil && (strings.ContainsAny(n.String(), ".eE") || max(f, -f) < firstWithExponent) {
 		return f
 	}
 	if i, err := n.Int64(); err == nil {

@@ -3,52 +3,11 @@ package helmrender
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 	"math/big"
 	"slices"
 	"strconv"
 	"strings"
 )
-
-const (
-	// FirstWithExponent is the least float64 that a template prints with an exponent.
-	FirstWithExponent = 1e6
-	firstInexact      = 1 << 53
-)
-
-// withoutExponents renders again if the chart has printed a whole number as 2e+06, with that number as an integer.
-// Charts rely on their defaults being floats, so the others stay so, and all do if the chart fails otherwise.
-func withoutExponents(values map[string]any, render func(map[string]any) (Files, error)) (Files, error) {
-	files, err := render(values)
-	if err != nil {
-		return nil, err
-	}
-	printed := false
-	values = mapped(values, func(value any) any {
-		f, _ := value.(float64)
-		if size := math.Abs(f); size < FirstWithExponent || size >= firstInexact || f != math.Trunc(f) || !shows(files, fmt.Sprint(f)) {
-			return value
-		}
-		printed = true
-		return int64(f)
-	})
-	if !printed {
-		return files, nil
-	}
-	if again, err := render(values); err == nil {
-		return again, nil
-	}
-	return files, nil
-}
-
-func shows(files Files, text string) bool {
-	for _, file := range files {
-		if strings.Contains(file, text) {
-			return true
-		}
-	}
-	return false
-}
 
 // printf lets verbs such as %f take what would be a float64 with the helm program: an integer that has kept its
 // digits, and a native value that has stayed a string.

@@ -5,7 +5,6 @@ package helmrender
 import (
 	"context"
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
 	"text/template"
@@ -46,11 +45,8 @@ func Render(
 	}
 	e := engine.New(cluster)
 	e.CustomTemplateFuncs = template.FuncMap{"printf": printf}
-	return withoutExponents(values, func(values map[string]any) (Files, error) {
-		top := maps.Clone(top)
-		top["Values"] = common.Values(copyOf(values)) // templates may change them
-		return e.RenderWithContext(ctx, c, top)
-	})
+	top["Values"] = common.Values(values)
+	return e.RenderWithContext(ctx, c, top)
 }
 
 // StandIn returns a chart of the same name that renders just these files, whatever its values.

@@ -79,12 +79,8 @@ func asMap(value any) map[string]any {
 
 // copyOf returns a deep copy, which is never nil.
 func copyOf(values map[string]any) map[string]any {
-	return mapped(values, func(value any) any { return value })
-}
-
-func mapped(values map[string]any, convert func(any) any) map[string]any {
 	if values == nil {
 		return map[string]any{}
 	}
-	return asMap(schematypes.Replace(values, nil, nil, func(s schematypes.Scalar) any { return convert(s.Value) }))
+	return asMap(schematypes.Replace(values, nil, nil, func(s schematypes.Scalar) any { return s.Value }))
 }
