@@ -308,6 +308,17 @@ func TestPatchOfASecretWithoutRollback(t *testing.T) {
 	require.Regexp(t, `left fields as the patch set them.*\["data.added"\]`, w.log())
 }
 
+func TestPatchGivesASecretNoValueThatWasMeantForAnother(t *testing.T) {
+	w := newWorld(t, small)
+	secret := `{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {k: old}}`
+	w.create(secret)
+	w.deploy(w.patch("secret/s", "merge", `{stringData: {k: new}}`, `{stringData: {k: old}}`))
+	w.leaveFailed(cfn.LastTried, w.patch("secret/absent", "merge", `{stringData: {k: new}}`, `{stringData: {k: theirs}}`))
+	w.destroy()
+	require.JSONEq(t, `{"k":"bmV3"}`, w.json(secret, "data"))
+	require.Regexp(t, `left fields as the patch set them.*\["data.k"\]`, w.log())
+}
+
 func TestPatchThatCDKAppliedWithoutRollback(t *testing.T) {
 	t.Parallel()
 	for restore, want := range map[string]string{`{data: {v: original}}`: "original", `{}`: "1"} {

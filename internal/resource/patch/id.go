@@ -109,6 +109,9 @@ func (t *target) findByID(ctx context.Context, clusters *signin.Clusters, id str
 		return p, err
 	default:
 		p.apply = nil
+		if given.object().Type == "Secret" {
+			p.restore = nil // its values belong to the other object
+		}
 	}
 	return p, t.read(ctx, given.object())
 }
