@@ -23,8 +23,8 @@ func readStored(t *testing.T, name string) []byte {
 
 const storedStack = "arn:aws:cloudformation:us-east-1:123456789012:stack/shop/1"
 
-func storedEvent(resource, request string) cfnresponse.Event {
-	return cfnresponse.Event{StackID: storedStack, LogicalResourceID: resource, RequestID: request}
+func storedEvent(request string) cfnresponse.Event {
+	return cfnresponse.Event{StackID: storedStack, LogicalResourceID: "App", RequestID: request}
 }
 
 func TestStoredIDs(t *testing.T) {
@@ -34,7 +34,7 @@ func TestStoredIDs(t *testing.T) {
 		"manifest": "prod", "patch": "prod/Deployment.apps/prod/web", "clusterPatch": "prod/Namespace/prod", "release": "prod/prod/app",
 	} {
 		require.Equal(t, target, TargetOf(ids[name]))
-		require.Equal(t, ids[name], NewID(storedEvent("App", "create-1"), target), "a copy of the event gets the same id")
+		require.Equal(t, ids[name], NewID(storedEvent("create-1"), target), "a copy of the event gets the same id")
 	}
 }
 
@@ -130,9 +130,9 @@ func TestWhatStoredClaimsMeanForADelete(t *testing.T) {
 func TestAStoredNoteLetsItsPropertiesTakeTheObjectBack(t *testing.T) {
 	record, err := Parse(string(readStored(t, "v1/released")))
 	require.NoError(t, err)
-	event := storedEvent("App", "update-2")
+	event := storedEvent("update-2")
 	event.RequestType, event.ResourceProperties = cfnresponse.Update, readStored(t, "v1/released.properties")
-	event.PhysicalResourceID = NewID(storedEvent("App", "create-1"), "prod")
+	event.PhysicalResourceID = NewID(storedEvent("create-1"), "prod")
 	hold, _, err := record.Take(Writer(event), Bid{Exists: true})
 	require.NoError(t, err)
 	require.Equal(t, Held, hold)
@@ -142,7 +142,7 @@ func TestAStoredNoteLetsItsPropertiesTakeTheObjectBack(t *testing.T) {
 func TestAStoredNoteStopsTheDeleteOfWhatCDKsResourceAdopted(t *testing.T) {
 	record, err := Parse(string(readStored(t, "v1/released-adopted")))
 	require.NoError(t, err)
-	event := storedEvent("App", "delete-1")
+	event := storedEvent("delete-1")
 	event.PhysicalResourceID = cdkID
 	verdict, _ := record.Drop(Deleter(event), Terms{Unclaimed: true})
 	require.Equal(t, Leave, verdict)

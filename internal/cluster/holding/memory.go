@@ -153,4 +153,3 @@ func (o Object) harmless(live *unstructured.Unstructured, old []fielddiff.Field)
 	}
 	return rest
 }
-

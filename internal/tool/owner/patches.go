@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
 	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/fielddiff"
 )
 
 // patchRecord is as much of the stored format as tells who patches what.
