@@ -113,11 +113,11 @@ func (h *history) cancel(c *cancellation) {
 	c.event = &e
 }
 
-// expectSlowWrite accepts what Helm writes without a precondition.
+// expectSlowWrite accepts what Helm and EKS write without a precondition.
 func (o *oracle) expectSlowWrite(e event) {
 	for _, th := range e.next.things() {
 		o.facts(th).faults++
-		o.round.slowChart[th] = e.next.kind == chart
+		o.round.unfenced[th] = e.next.kind == chart || e.next.kind == addon
 		if th.kind == chart && o.meets(slowWriter) {
 			o.facts(th).leftFailed = true
 		}

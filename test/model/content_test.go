@@ -83,7 +83,7 @@ func (o *oracle) settleContent(th thing, listers template, rolledBack bool) {
 	switch {
 	case r.meddled[th]: // each write since has been checked
 		return
-	case r.slowChart[th] && slices.Contains(r.tried[th], is.value) && o.meets(slowWriter):
+	case r.unfenced[th] && slices.Contains(r.tried[th], is.value) && o.meets(slowWriter):
 		return
 	case rolledBack && r.forgotten[th] && slices.Contains(r.tried[th], is.value) && o.meets(addonSettings):
 		return

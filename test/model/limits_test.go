@@ -28,8 +28,8 @@ var (
 		"It cannot be told from a new event. What it makes is left, and a mistake that CDK's handler accepted is refused.",
 	}
 	slowWriter = limit{
-		"a write of a cancelled chart takes longer than the few seconds for which its rollback waits",
-		"Helm's writes have no precondition, so it may change an object, or leave a failed revision, after the rollback.",
+		"a write of a cancelled chart or add-on takes longer than the few seconds for which its rollback waits",
+		"The writes of Helm and EKS have no precondition, so it may change the thing, or leave a failed revision, after the rollback.",
 	}
 	claimMissing = limit{
 		"a resource lists a thing without a claim, because someone removed the record or CDK's handler made the thing",

@@ -79,8 +79,8 @@ type round struct {
 	meddled, relieved map[thing]bool
 	// forgotten add-ons were being taken by a function that was killed, and knew their old settings.
 	forgotten map[thing]bool
-	// slowChart things are listed by a chart whose cancelled event was held up beyond its rollback.
-	slowChart map[thing]bool
+	// unfenced things are listed by a chart or an add-on whose cancelled event was held up beyond its rollback.
+	unfenced map[thing]bool
 	// unpruned has the earlier fate of what Prune false has left.
 	unpruned map[thing]fate
 	// deployed is the oracle's at the start.
@@ -139,7 +139,7 @@ func (o *oracle) begin(old, next template) {
 	o.round = round{
 		old: old, next: next, start: o.last, claimed: map[thing]bool{}, tried: map[thing][]string{}, written: map[thing][]string{},
 		meddled: map[thing]bool{}, relieved: map[thing]bool{}, unpruned: map[thing]fate{}, forward: map[string]event{},
-		slowChart: map[thing]bool{}, triedBy: map[thing][]string{}, forgotten: map[thing]bool{}, deployed: maps.Clone(o.deployed),
+		unfenced: map[thing]bool{}, triedBy: map[thing][]string{}, forgotten: map[thing]bool{}, deployed: maps.Clone(o.deployed),
 	}
 	for _, th := range allThings {
 		o.round.claimed[th] = len(o.claimants(th)) > 0 || o.facts(th).neighbours
