@@ -112,3 +112,26 @@ func TestPuttingBackDoesNotNameAReleaseThatHasGone(t *testing.T) {
 	w.destroy()
 	require.Nil(t, w.get(given))
 }
+
+func TestAGiverThatIsStillRunningSparesWhatItsTakerHasGivenBack(t *testing.T) {
+	forEachPair(t, func(t *testing.T, w *world, giver, taker holder) {
+		holding, empty := giver.listing("A", given), taker.listing("B", configMap("takers", "1"))
+		dropping, taking := giver.listing("A", configMap("givers", "1")), taker.taking("B", configMap("takers", "1"), taken)
+		w.deploy(empty, holding)
+		uid := w.get(given).GetUID()
+		update := func(from, to cfn.Resource) cfn.Event {
+			event := w.event("Update", to, w.Answer(to.Name).PhysicalResourceID)
+			event.OldResourceProperties = from.Properties
+			w.Clock().Date(event)
+			return event
+		}
+		take, cancelled := update(empty, taking), update(holding, dropping)
+		for _, event := range []cfn.Event{take, update(taking, empty), cancelled, update(dropping, holding)} {
+			require.True(t, w.send(event).OK())
+		}
+		require.Equal(t, uid, w.get(given).GetUID())
+		w.requireAsGiven()
+		w.destroy()
+		require.Nil(t, w.get(given))
+	})
+}

@@ -60,6 +60,8 @@ func (r *Record) Drop(a Actor, terms Terms) (verdict Verdict, why string) {
 		why = "it was there before any claim"
 	case r.givesBack(a, was, terms):
 		why = "this undoes a take-over, so it stays for the holder that it came from"
+	case r.givenBackMeanwhile(a):
+		why = "its taker has rolled back since this event began, so this one's rollback may be about to come"
 	case terms.Irreplaceable:
 		why = "a rollback could not make it again in the apiVersion that is served"
 	default:
@@ -128,6 +130,12 @@ func (r Record) givesBack(a Actor, was Claim, terms Terms) bool {
 	givers := r.givers(a)
 	allRolledBack := len(givers) > 0 && !slices.ContainsFunc(givers, func(note Note) bool { return !note.Returned })
 	return !a.afterUpdates || !allRolledBack
+}
+
+// givenBackMeanwhile reports whether a later return than the actor's Update has let go of the thing. The Update has then been
+// cancelled, and cannot know yet.
+func (r Record) givenBackMeanwhile(a Actor) bool {
+	return !a.deleting && slices.ContainsFunc(r.givers(a), func(note Note) bool { return note.Returned && a.Before(note.Issued) })
 }
 
 // handOver settles what the remaining holders have, once the actor has gone.

@@ -49,7 +49,9 @@ func (r *Record) leaveNote(a Actor, was Claim, terms Terms) {
 	mayComeBack := terms.Tentative || terms.Properties != "" && (!terms.MayAdopt || !r.Adopted)
 	// Without a claim these would go on holding it: one by its listing, the other by Helm's annotations.
 	seemsToHold := was.Resource != "" && a.MadeByCDK() || a.release != "" && terms.Keep
-	if r.Claims.Of(a) != nil || !mayComeBack && !seemsToHold {
+	// A release that is giving it away may still be running: see [Record.givenBackMeanwhile].
+	warnsGiver := a.Returning && terms.Properties != "" && r.markedByAnother(a.release)
+	if r.Claims.Of(a) != nil || !mayComeBack && !seemsToHold && !warnsGiver {
 		return
 	}
 	note := Note{
