@@ -92,7 +92,7 @@ func (h *history) run(end ending, resources []cfn.Resource) error {
 	case cancels:
 		return h.deployAndCancel(resources)
 	case noRollback:
-		return h.stack.DeployWithoutRollback(context.Background(), pick(h.dice, []cfn.OldProperties{cfn.LastGood, cfn.LastTried}), resources...)
+		return h.stack.DeployWithoutRollback(context.Background(), h.drawOldProperties(), resources...)
 	}
 	return h.stack.Deploy(context.Background(), resources...)
 }

@@ -34,7 +34,6 @@ func (e event) life() life      { return life{e.Event.LogicalResourceID, e.Answe
 func (e event) deletes() bool   { return e.Event.RequestType == "Delete" }
 func (e event) updates() bool   { return e.Event.RequestType == "Update" }
 func (e event) rollsBack() bool { return e.reverts || strings.Contains(e.Phase, "ROLLBACK") }
-func (e event) things() []thing { return slices.Concat(e.old.things(), e.next.things()) }
 func (e event) key() string     { return slotKey(e.next.name, e.Event.ResourceProperties) }
 
 func (e event) writes(th thing) bool { return !e.deletes() && e.next.lists(th) }

@@ -69,9 +69,9 @@ func (o *oracle) checkThing(e event, th thing, before standing, now view) {
 		f.fate = either // re-created in the middle of the event
 	}
 
-	switch {
-	case was.uid == "":
-	case was.uid == is.uid:
+	switch was.uid {
+	case "":
+	case is.uid:
 		o.must(is.marked || f.marked != is.uid, "%v has lost another party's label", th)
 		o.checkWrite(e, th, now)
 	default:

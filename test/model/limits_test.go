@@ -35,6 +35,10 @@ var (
 		"a resource lists a thing without a claim, because someone removed the record or CDK's handler made the thing",
 		"Nothing says who made it or holds it. It is left, unless an Update claims it again. Another holder cannot know of this one, and may delete it.",
 	}
+	targetUnknown = limit{
+		"a resource that CDK's handler made fails to move to another target with rollback off, and its next event has only the failed properties",
+		"Its id names no target, so what it lists at the new one counts as its own, and what it has at the old one is left. Keep rollback on for such a move.",
+	}
 	claimCopied = limit{
 		"someone copies a thing together with its record",
 		"A claim of the first release records no place, so it passes for a holder of the copy. A copied patch target goes back to the patch that it came with.",

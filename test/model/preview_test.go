@@ -185,7 +185,7 @@ func (h *history) dependsOnDate() bool {
 	if !h.daysPassed || e.rollsBack() {
 		return false
 	}
-	if e.updates() && !e.mayReturn && h.courseOf(e.life()).hasHad(e) {
+	if c := h.courseOf(e.life()); e.updates() && c.hasHad(e) && (!e.mayReturn || c.guessed) {
 		return true
 	}
 	return slices.ContainsFunc(allThings, func(th thing) bool {

@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cfnkube/cfnkube/internal/sandbox/cfn"
 )
 
 // stalled is a stack whose last deployment failed with rollback off. CloudFormation keeps it off until one succeeds.
@@ -17,6 +19,16 @@ type stalled struct {
 	lingering template
 	// unfinished is as in [event], by logical id.
 	unfinished map[string]template
+}
+
+func (h *history) drawOldProperties() cfn.OldProperties {
+	movesFromCDK := slices.ContainsFunc(h.round.next, func(s slot) bool {
+		return life{id: h.stack.Answer(s.name).PhysicalResourceID}.madeByCDK() && s.target() != h.inForce.named(s.name).target()
+	})
+	if h.oneIn(2) || movesFromCDK && h.meets(targetUnknown) {
+		return cfn.LastGood
+	}
+	return cfn.LastTried
 }
 
 // stall follows a deployment that has failed with rollback off. What has succeeded in it is in force.
