@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -187,6 +188,34 @@ func TestASlowWriteOfACancelledUpdateByURLDoesNotLandAfterItsRollback(t *testing
 	w.requireStopped()
 	eventually(t, func() bool { return !held.Load() })
 	require.Equal(t, "1", w.value("a"))
+}
+
+func TestACancelledUpdateRemovesWhatItAddsAfterItsRollback(t *testing.T) {
+	w := newWorld(t)
+	require.NoError(t, w.function.Scale(t.Context()))
+	w.deploy(w.manifest(configMap("a", "1")))
+	// The Update is cut off from the cluster until its rollback has ended. Each has a connection of its own.
+	var cutOff atomic.Value
+	rolledBack := make(chan struct{})
+	w.front.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/configmaps/added") {
+			cutOff.CompareAndSwap(nil, r.RemoteAddr)
+		}
+		if cutOff.Load() == r.RemoteAddr {
+			<-rolledBack
+		}
+		// The write lands before the Update can learn that it is too late.
+		if cutOff.Load() == r.RemoteAddr && r.Method == http.MethodGet && strings.Contains(r.URL.Path, "cfnkube-inventory-") {
+			for w.value("added") == "gone" && r.Context().Err() == nil {
+				time.Sleep(10 * time.Millisecond)
+			}
+		}
+		next.ServeHTTP(rw, r)
+	})
+	w.cancelWhen(func() bool { return cutOff.Load() != nil }, w.manifest(configMap("a", "1"), configMap("added", "1")))
+	close(rolledBack)
+	w.requireStopped()
+	require.Equal(t, []string{"1", "gone"}, []string{w.value("a"), w.value("added")})
 }
 
 func TestTheDeleteOfACancelledCreateSparesWhatWasRetained(t *testing.T) {

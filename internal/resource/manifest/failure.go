@@ -3,6 +3,7 @@ package manifest
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
@@ -28,12 +29,25 @@ func (r *rollout) failed(ctx context.Context, cause error) error {
 	if r.hasLedger {
 		now = r.recordFailure(ctx)
 	}
-	if r.mustAbort(now, cause) {
-		if err := r.abort(ctx, s); err != nil {
-			r.req.Warn(start, "could not remove all that the event made", "error", r.resolved.Error(err).Error())
-		}
+	switch {
+	case r.mustAbort(now, cause):
+		err = r.abort(ctx, s)
+	case now != nil && now.Overtook(r.actor) && now.Latest.State == ledger.Done:
+		err = r.dropLateAdditions(ctx, s)
+	}
+	if err != nil {
+		r.req.Warn(start, "could not remove all that the event made", "error", r.resolved.Error(err).Error())
 	}
 	return cause
+}
+
+// dropLateAdditions lets go of what a slow write has added after a later event had finished, and so could not find.
+func (r *rollout) dropLateAdditions(ctx context.Context, s site) error {
+	s.actor = claim.Aborter(r.req.Event, r.actor.ID)
+	listed := keysOf(r.store.Objects)
+	items, err := locateOld(ctx, s.Client, itemsBefore(r.new.objects), nil)
+	late := slices.DeleteFunc(items, func(it *item) bool { return listed[it.key()] || !r.stampedEarlier(it) })
+	return errors.Join(err, s.deleting(late, r.new).run(ctx))
 }
 
 func (s site) undoTaking(ctx context.Context, it *item) error {
