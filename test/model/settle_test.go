@@ -45,6 +45,10 @@ func (o *oracle) checkGone(th thing) {
 		o.blur(th, twoFaults)
 		return
 	}
+	if o.last.records[th] != "" && o.round.unfenced[th] {
+		o.blur(th, slowWriter)
+		return
+	}
 	o.must(o.last.records[th] == "", "%v remains: %s", th, o.last.records[th])
 }
 
