@@ -23,9 +23,13 @@ func (o *oracle) checkAnswer(e event) {
 
 const takenWithoutLeave = "%v was taken without leave"
 
-// hasStandingLeave reports whether the thing is a copy of the resource's, or its release has it in a revision or by annotation.
+// hasStandingLeave reports whether the thing is a copy of the resource's, an Update that failed without rollback had
+// leave to take it, or its release has it in a revision or by annotation.
 func (o *oracle) hasStandingLeave(e event, th thing) bool {
 	if _, copied := o.facts(th).copiedFrom[e.next.name]; copied {
+		return true
+	}
+	if slices.ContainsFunc(e.unfinished, func(s slot) bool { return s.lists(th) && s.mayTake(th, true) }) {
 		return true
 	}
 	if e.next.kind != chart || th.kind != manifest {
@@ -83,23 +87,32 @@ func (o *oracle) mayFail(e event) bool {
 
 // needsLeave reports whether the thing exists, is not the resource's, and the properties do not allow taking it.
 func (o *oracle) needsLeave(e event, th thing) bool {
-	s := e.next
-	allowed := s.adopt || s.kind == manifest && s.cdk && e.updates()
-	if s.kind == chart && th.kind == manifest {
-		allowed = s.takeOwnership
+	if !o.last.has(th) || th.kind == patch || e.next.mayTake(th, e.updates()) || o.stillHas(e, th) {
+		return false
 	}
-	return o.last.has(th) && th.kind != patch && !allowed && !o.mayStillHave(e, th) && !slices.ContainsFunc(o.holders(th), func(l life) bool {
-		_, sameRelease := o.holds[l][s.target()]
-		if s.kind == chart && th.kind == manifest {
+	return !slices.ContainsFunc(o.holders(th), func(l life) bool {
+		if e.next.kind == chart && th.kind == manifest {
+			_, sameRelease := o.holds[l][e.next.target()]
 			return sameRelease
 		}
-		return l == life{s.name, e.Event.PhysicalResourceID}
+		return l == life{e.next.name, e.Event.PhysicalResourceID}
 	})
 }
 
-// mayStillHave reports whether an event that failed without rollback may have left the thing in the resource's hands.
-func (o *oracle) mayStillHave(e event, th thing) bool {
-	return len(e.unfinished) > 0 && e.listed(th) && o.facts(th).listedBy[e.next.name] && o.facts(th).fate == own
+func (s slot) mayTake(th thing, inUpdate bool) bool {
+	if s.kind == chart && th.kind == manifest {
+		return s.takeOwnership
+	}
+	return s.adopt || s.kind == manifest && s.cdk && inUpdate
+}
+
+// stillHas reports whether an Update that failed without rollback has made the thing, or has failed to drop it.
+func (o *oracle) stillHas(e event, th thing) bool {
+	f := o.facts(th)
+	if e.unfinished == nil || !e.listed(th) || !f.listedBy[e.next.name] || f.fate != own {
+		return false
+	}
+	return len(o.holders(th)) == 0 || e.unfinished[0].lists(th)
 }
 
 // cannotChange reports whether an immutable object would have to be replaced, and may not be.
