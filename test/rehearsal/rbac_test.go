@@ -54,6 +54,8 @@ func rules(policy rbac.Policy) (all []string) {
 	return all
 }
 
+const ledgerRule = "default: create,delete,get,patch configmaps"
+
 // isLeast checks that the rules suffice, and that the API server refuses something without any one of them.
 func isLeast(t *testing.T, o rehearsal.Options, policy rbac.Policy) {
 	passes(t, under(t, o, policy), rbac.Exercise)
@@ -63,6 +65,11 @@ func isLeast(t *testing.T, o rehearsal.Options, policy rbac.Policy) {
 			t.Run("without "+words(rule), func(t *testing.T) {
 				fewer := maps.Clone(policy)
 				fewer[namespace] = slices.Delete(slices.Clone(rules), i, i+1)
+				if namespace+": "+words(rule) == ledgerRule { // a manifest goes on without its ledger
+					warnings := passes(t, under(t, o, fewer), try).lines(rehearsal.WarningRecord)
+					require.Regexp(t, "ledger.*forbidden", strings.Join(warnings, "\n"))
+					return
+				}
 				records, _ := fails(t, under(t, o, fewer), try)
 				first := slices.IndexFunc(records, func(r rehearsal.Record) bool { return r.Reason != "" })
 				require.Contains(t, strings.ToLower(records[first].Reason), "forbidden")
@@ -121,6 +128,7 @@ Resources:
 	policy := derive(t, o)
 	require.ElementsMatch(t, []string{
 		": get /livez/ping",
+		ledgerRule,
 		"kube-system: get,patch deployments,deployments/scale coredns",
 		"team: create,delete,get,patch configmaps settings",
 		"team: create,delete,get,patch serviceaccounts", // only AWS knows the stack's name
@@ -162,7 +170,7 @@ func TestRulesCoverEveryVersionGiven(t *testing.T) {
 Resources:
   App:
     Type: Custom::KubernetesManifest
-    Properties: {$ON, Manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}}`
+    Properties: {$ON, Manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: kube-public}}}`
 	o := versions(t, fmt.Sprintf(stack, "old"), fmt.Sprintf(stack, "new"))
-	require.Equal(t, []string{"default: create,delete,get,patch configmaps new,old"}, rules(derive(t, o)))
+	require.ElementsMatch(t, []string{ledgerRule, "kube-public: create,delete,get,patch configmaps new,old"}, rules(derive(t, o)))
 }

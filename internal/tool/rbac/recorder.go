@@ -46,6 +46,7 @@ type recorder struct {
 	// grants are the needs for bind and escalate, each of which falls away if its rules are held.
 	grants   map[need][]grant
 	created  map[string]bool // namespaces
+	claimed  map[need]bool   // the objects that a manifest has written
 	refused  map[string]bool // by URI
 	insisted map[need]bool   // unnamed
 	public   map[need]bool   // whether everyone may read a path
@@ -54,7 +55,7 @@ type recorder struct {
 
 func newRecorder() *recorder {
 	return &recorder{
-		needs: map[need]bool{}, grants: map[need][]grant{}, created: map[string]bool{},
+		needs: map[need]bool{}, grants: map[need][]grant{}, created: map[string]bool{}, claimed: map[need]bool{},
 		refused: map[string]bool{}, insisted: map[need]bool{}, public: map[need]bool{},
 	}
 }
@@ -104,7 +105,12 @@ func (r *recorder) Saw(ctx context.Context, x stage.Exchange) {
 	if !x.IsResourceRequest && r.isPublic(ctx, x, n) {
 		return
 	}
-	if r.needs[n] = true; x.Object == nil || x.Verb == "delete" {
+	r.needs[n] = true
+	// Before it replaces an object, a handler has the new one validated by a plain create.
+	if r.replacing.Load() && r.claimed[n.object()] && !slices.Contains(neverReplaced, x.Resource) {
+		r.needs[n.with("create").unnamed()] = true
+	}
+	if x.Object == nil || x.Verb == "delete" {
 		return
 	}
 	if x.Created && x.Verb != "create" { // an apply that creates is asked about twice
@@ -112,6 +118,9 @@ func (r *recorder) Saw(ctx context.Context, x stage.Exchange) {
 	}
 	if x.Created && !x.DryRun && n.resource == "namespaces" {
 		r.created[x.Object.GetName()] = true
+	}
+	if x.Object.GetAnnotations()[claim.ManifestAnnotation] != "" {
+		r.claimed[n.object()] = true
 	}
 	r.foresee(x, n)
 	if x.APIGroup == rbacv1.GroupName {
@@ -129,11 +138,6 @@ func (r *recorder) foresee(x stage.Exchange, n need) {
 	// A handler reads a revision only to go back to it, or to wait for it.
 	if x.Created && x.Object.Object["type"] == "helm.sh/release.v1" {
 		r.needs[n.with("get").unnamed()] = true
-	}
-	// Before it replaces an object, a handler has the new one validated by a plain create.
-	claimed := x.Object.GetAnnotations()[claim.ManifestAnnotation] != ""
-	if claimed && r.replacing.Load() && !slices.Contains(neverReplaced, x.Resource) {
-		r.needs[n.with("create").unnamed()] = true
 	}
 }
 
