@@ -113,8 +113,9 @@ func show(ctx context.Context, cluster dynamic.Interface) error {
 			return err
 		}
 		for _, obj := range list.Items {
-			value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, field...)
-			found = append(found, fmt.Sprintf("%s %s (%s=%v)", obj.GetKind(), obj.GetName(), field[1], value))
+			if value, ok, _ := unstructured.NestedFieldNoCopy(obj.Object, field...); ok { // the ledger has no such field
+				found = append(found, fmt.Sprintf("%s %s (%s=%v)", obj.GetKind(), obj.GetName(), field[1], value))
+			}
 		}
 	}
 	slices.Sort(found)
