@@ -114,24 +114,37 @@ func TestPuttingBackDoesNotNameAReleaseThatHasGone(t *testing.T) {
 }
 
 func TestAGiverThatIsStillRunningSparesWhatItsTakerHasGivenBack(t *testing.T) {
-	forEachPair(t, func(t *testing.T, w *world, giver, taker holder) {
-		holding, empty := giver.listing("A", given), taker.listing("B", configMap("takers", "1"))
-		dropping, taking := giver.listing("A", configMap("givers", "1")), taker.taking("B", configMap("takers", "1"), taken)
-		w.deploy(empty, holding)
-		uid := w.get(given).GetUID()
-		update := func(from, to cfn.Resource) cfn.Event {
-			event := w.event("Update", to, w.Answer(to.Name).PhysicalResourceID)
-			event.OldResourceProperties = from.Properties
-			w.Clock().Date(event)
-			return event
-		}
-		take, cancelled := update(empty, taking), update(holding, dropping)
-		for _, event := range []cfn.Event{take, update(taking, empty), cancelled, update(dropping, holding)} {
-			require.True(t, w.send(event).OK())
-		}
-		require.Equal(t, uid, w.get(given).GetUID())
-		w.requireAsGiven()
-		w.destroy()
-		require.Nil(t, w.get(given))
+	t.Parallel()
+	t.Run("of ours", func(t *testing.T) {
+		forEachPair(t, func(_ *testing.T, w *world, giver, taker holder) {
+			w.rollBackTakerFirst(giver.listing("A", given), giver.listing("A", configMap("givers", "1")), taker)
+		})
 	})
+	t.Run("that CDK's handler made", func(t *testing.T) {
+		forEachHolder(t, func(_ *testing.T, w *world, taker holder) {
+			w.madeByCDK(given)
+			w.rollBackTakerFirst(w.cdkManifest(given), w.cdkManifest(configMap("givers", "1")), taker)
+		})
+	})
+}
+
+// rollBackTakerFirst moves x to a taker, whose rollback comes before the giver's cancelled Update has pruned.
+func (w *world) rollBackTakerFirst(holding, dropping cfn.Resource, taker holder) {
+	empty, taking := taker.listing("B", configMap("takers", "1")), taker.taking("B", configMap("takers", "1"), taken)
+	w.deploy(empty, holding)
+	uid := w.get(given).GetUID()
+	update := func(from, to cfn.Resource) cfn.Event {
+		event := w.event("Update", to, w.Answer(to.Name).PhysicalResourceID)
+		event.OldResourceProperties = from.Properties
+		w.Clock().Date(event)
+		return event
+	}
+	take, cancelled := update(empty, taking), update(holding, dropping)
+	for _, event := range []cfn.Event{take, update(taking, empty), cancelled, update(dropping, holding)} {
+		require.True(w.t, w.send(event).OK())
+	}
+	require.Equal(w.t, uid, w.get(given).GetUID())
+	w.requireAsGiven()
+	w.destroy()
+	require.Nil(w.t, w.get(given))
 }

@@ -49,8 +49,8 @@ func (r *Record) leaveNote(a Actor, was Claim, terms Terms) {
 	mayComeBack := terms.Tentative || terms.Properties != "" && (!terms.MayAdopt || !r.Adopted)
 	// Without a claim these would go on holding it: one by its listing, the other by Helm's annotations.
 	seemsToHold := was.Resource != "" && a.MadeByCDK() || a.release != "" && terms.Keep
-	// A release that is giving it away may still be running: see [Record.givenBackMeanwhile].
-	warnsGiver := a.Returning && terms.Properties != "" && r.markedByAnother(a.release)
+	// A holder without a claim that is giving it away may still be running: see [Record.givenBackMeanwhile].
+	warnsGiver := a.Returning && terms.Properties != "" && (r.markedByAnother(a.release) || r.Adopted && len(r.Labels) > 0)
 	if r.Claims.Of(a) != nil || !mayComeBack && !seemsToHold && !warnsGiver {
 		return
 	}
