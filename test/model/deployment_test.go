@@ -177,6 +177,9 @@ func (h *history) spoil(next template, f flaw) {
 		if !fits || f == guarded && old.keep && h.meets(rollbackLikeEdit) || f == frozen && !h.freezeOne(old, *s, next) {
 			continue
 		}
+		if f == invalid && h.retriesWithoutLedger(*s) && h.meets(claimMissing) {
+			continue
+		}
 		if f == guarded {
 			h.plan.policies[s.name] = h.guard(old, *s)
 		}
@@ -184,6 +187,13 @@ func (h *history) spoil(next template, f flaw) {
 		h.tally["flaw: "+string(f)]++
 		return
 	}
+}
+
+// retriesWithoutLedger reports whether the resource has lost its ledger, and has been invalid in just this way before.
+func (h *history) retriesWithoutLedger(s slot) bool {
+	s.flaw, s.quirk = invalid, ""
+	c := h.courseOf(life{s.name, h.stack.Answer(s.name).PhysicalResourceID})
+	return c.guessed && slices.Contains(c.all, slotKey(s.name, h.resource(s).Properties))
 }
 
 // freezeOne has a policy forbid an object that the Update leaves as it is, and reports whether there is one.

@@ -227,7 +227,7 @@ func (h *history) serveWith(ctx context.Context, payload []byte, f *fault) ([]by
 }
 
 func (h *history) drawFault(request cfn.Event) *fault {
-	_, s := h.slotsOf(request)
+	old, s := h.slotsOf(request)
 	f := &fault{at: h.drawWrite(s), kill: h.first.kill, aimedAt: h.clusterNames}
 	if rare := h.plan.rare; slices.Contains(eventFaults, rare) && h.strikes(rare) {
 		f.name = rare
@@ -243,6 +243,9 @@ func (h *history) drawFault(request cfn.Event) *fault {
 		if f.meddle = h.meddler(request, f.name == recreated); f.meddle == nil {
 			f.name = noFault
 		}
+	}
+	if stopsEvent := f.kills() || s.flaw == hurried; stopsEvent && old.quirk != "" && f.at == 1 && h.meets(afterItsLedger) {
+		f.at = 2
 	}
 	return f
 }

@@ -24,8 +24,8 @@ var (
 		"The framework sends no Delete, so no code runs again. What was written is left.",
 	}
 	afterItsLedger = limit{
-		"an event or its rollback finds no ledger, because the resource has been deleted, or the event was cancelled before its first write",
-		"It cannot be told from a new event. What it makes is left, and a mistake that CDK's handler accepted is refused.",
+		"an event or its rollback finds no ledger, because the resource has been deleted, or the event was stopped before its first write",
+		"It cannot be told from a new event. What it makes is left, and a rollback to a mistake that CDK's handler accepted is refused, so that the rollback must skip the resource.",
 	}
 	slowWriter = limit{
 		"a write of a cancelled chart or add-on takes longer than the few seconds for which its rollback waits",
@@ -33,7 +33,7 @@ var (
 	}
 	claimMissing = limit{
 		"a resource lists a thing without a claim, because someone removed the record or CDK's handler made the thing",
-		"Nothing says who made it or holds it. It is left, unless an Update claims it again. Another holder cannot know of this one, and may delete it.",
+		"Nothing says who made it or holds it. It is left, unless an Update claims it again. Another holder cannot know of this one, and may delete it. If the ledger has gone too, a second try at failed properties may pass for a rollback.",
 	}
 	targetUnknown = limit{
 		"a resource that CDK's handler made fails to move to another target with rollback off, and its next event has only the failed properties",

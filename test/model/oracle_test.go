@@ -181,6 +181,7 @@ func (o *oracle) recordLost(th thing) {
 	clear(f.copiedFrom)
 	delete(o.round.unpruned, th)
 	for _, l := range o.holders(th) {
+		o.courseOf(l).guessed = o.courseOf(l).guessed || th.kind == patch // whose ledger is in the record
 		if o.holds[l][th] = false; l.madeByCDK() && th.kind != patch {
 			f.fate = either // what such a resource lists is its own without a claim
 		}
