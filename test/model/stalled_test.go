@@ -19,6 +19,8 @@ type stalled struct {
 	lingering template
 	// unfinished is as in [event], by logical id.
 	unfinished map[string]template
+	// unready has the resources that have failed on the Deployment of that name.
+	unready map[string]bool
 }
 
 func (h *history) drawOldProperties() cfn.OldProperties {
@@ -34,13 +36,18 @@ func (h *history) drawOldProperties() cfn.OldProperties {
 // stall follows a deployment that has failed with rollback off. What has succeeded in it is in force.
 func (h *history) stall(intended template) {
 	if h.stalled == nil {
-		h.stalled = &stalled{lastGood: h.inForce, lingering: h.inForce.clone(), unfinished: map[string]template{}}
+		h.stalled = &stalled{
+			lastGood: h.inForce, lingering: h.inForce.clone(), unfinished: map[string]template{}, unready: map[string]bool{},
+		}
 	}
 	st := h.stalled
 	st.failures++
 	st.lingering, h.other = append(st.lingering, intended...), intended
 	for _, e := range h.plan.events {
 		name := e.next.name
+		if e.next.flaw == unready {
+			st.unready[name] = true
+		}
 		switch {
 		case e.deletes():
 		case e.Answer.OK():
@@ -81,6 +88,9 @@ func (h *history) acceptUnfinished(e event) {
 	prunedBefore := slices.ContainsFunc(e.unfinished, func(s slot) bool { return !s.keep })
 	if e.updates() && e.next.keep && prunedBefore && h.meets(mixedWishes) {
 		h.deleteUnready(e.next.cluster)
+	}
+	if st := h.stalled; st != nil && st.unready[e.next.name] && len(st.unready) > 1 && h.meets(editLikeRollback) {
+		h.deleteUnready(e.next.cluster) // one may have taken it from another
 	}
 	for _, s := range e.unfinished {
 		release := s.target()
