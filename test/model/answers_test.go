@@ -53,7 +53,7 @@ func (o *oracle) mustPassBy(e event, th thing, now view) bool {
 	}
 	f := o.facts(th)
 	switch {
-	case len(o.holders(th)) > 0:
+	case len(o.claimants(th)) > 0, len(o.holders(th)) > 0 && !f.unmarked:
 		return false
 	case !f.listedBy[e.next.name] || o.passedBy[listing{e.next.name, th}]:
 		return true
