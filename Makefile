@@ -49,9 +49,10 @@ fuzz: ## Fuzz each parser for FUZZTIME
 		$(GO_TEST) -run='^$$' -fuzz="^$$name$$" -fuzztime=$(FUZZTIME) "./$$dir" || exit; done
 
 EVENTS ?= 20000
+SEED ?= 0
 
 soak: ## Play new random histories of EVENTS events, a crowd, and a long-lived function
-	$(GO_TEST) -count=1 -v -timeout=240m -run='Histories|Crowd|Flat' ./test/model -soak -seed=0 -events=$(EVENTS)
+	$(GO_TEST) -count=1 -v -timeout=240m -run='Histories|Crowd|Flat' ./test/model -soak -seed=$(SEED) -events=$(EVENTS)
 
 bench: ## Time the functions against helm, kubectl and CDK's handler, and redraw the chart
 	go run ./hack/bench -chart docs/performance.svg
