@@ -213,6 +213,8 @@ func (h *history) judge(step cfn.Step) event {
 	h.must(!strings.Contains(answer.Reason, planted), "the reason has the secret")
 	if how.twin.Status != "" {
 		h.requireSameAnswer(answer, how.twin)
+		// A Create that fails removes its ledger, which stops the other delivery. So only one of the two may know the cause.
+		e.Answer.Reason += how.twin.Reason
 	}
 	h.checkAnswer(e)
 	h.check(e, how.meddled, now)
