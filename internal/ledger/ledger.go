@@ -27,6 +27,9 @@ type Ledger struct {
 	Stopping string `json:"stopping,omitempty"`
 }
 
+// Key names a resource's ledger in a record that several share. It has the place, so that a copied ledger is nobody's.
+func Key(stackID, logicalID, place string) string { return claim.Digest(stackID, logicalID, place) }
+
 // Entry is one event.
 type Entry struct {
 	// Request is a digest of its id, and Date is in seconds since 1970, or 0.

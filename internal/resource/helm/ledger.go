@@ -14,8 +14,7 @@ import (
 
 // This file keeps a resource's ledger in the release's record, and lets two of its events overlap.
 
-// ledgerKey has the place, so that a ledger which came with a backup of another cluster counts for nothing.
-func ledgerKey(a claim.Actor) string { return claim.Digest(a.StackID, a.LogicalResourceID, a.Place) }
+func ledgerKey(a claim.Actor) string { return ledger.Key(a.StackID, a.LogicalResourceID, a.Place) }
 
 // ledgerOf returns nil if the actor's resource has none.
 func (rec record) ledgerOf(a claim.Actor) *ledger.Ledger { return rec.Ledgers[ledgerKey(a)] }

@@ -19,7 +19,6 @@ import (
 var (
 	core       = schema.GroupVersion{Version: "v1"}
 	configMaps = kube.Resource{GroupVersionKind: core.WithKind("ConfigMap"), Plural: "configmaps", Namespaced: true}
-	secretKind = kube.Resource{GroupVersionKind: core.WithKind("Secret"), Plural: "secrets", Namespaced: true}
 	namespaces = kube.Resource{GroupVersionKind: core.WithKind("Namespace"), Plural: "namespaces"}
 )
 

@@ -2,9 +2,9 @@ package manifest
 
 import (
 	"context"
-	"strings"
 
 	"github.com/cfnkube/cfnkube/internal/claim"
+	"github.com/cfnkube/cfnkube/internal/cluster/holding"
 	"github.com/cfnkube/cfnkube/pkg/kube"
 )
 
@@ -25,13 +25,9 @@ func (s site) findNeighbours(ctx context.Context, items []*item) {
 }
 
 func (s site) mayOwnRelease(ctx context.Context, release string) bool {
-	namespace, name, _ := strings.Cut(release, "/")
 	var record claim.Record
-	err := s.ifAllowed(func(client *kube.Client) error {
-		secret, err := client.Get(ctx, secretKind.Ref(namespace, claim.ReleaseSecret+name))
-		if secret != nil {
-			record, err = claim.Parse(secret.GetAnnotations()[claim.ReleaseAnnotation])
-		}
+	err := s.ifAllowed(func(client *kube.Client) (err error) {
+		record, err = holding.ReleaseRecord(ctx, client, release)
 		return err
 	})
 	return err != nil || record.Claims.InStack(s.req.StackID)

@@ -14,11 +14,8 @@ import (
 // A resource's ledger is in the record, and every write is conditional on the version of the object that was read. So an event
 // that is still retrying when a later one takes the ledger meets a conflict, reads again, and finds that it is stale.
 
-// ledgerKey has the place in it, so that a copied ledger is nobody's.
-func ledgerKey(stack, logicalID, place string) string { return claim.Digest(stack, logicalID, place) }
-
 func keyOf(actor claim.Actor) string {
-	return ledgerKey(actor.StackID, actor.LogicalResourceID, actor.Place)
+	return ledger.Key(actor.StackID, actor.LogicalResourceID, actor.Place)
 }
 
 // ledgerOf returns the stored ledger, or one that is made up from the claim.
@@ -51,7 +48,7 @@ func (r *record) dropStrayLedgers(actor claim.Actor) {
 	claimed := map[string]bool{}
 	for _, e := range r.Patches {
 		for _, c := range e.Claims {
-			claimed[ledgerKey(c.Stack, c.Resource, actor.Place)] = true
+			claimed[ledger.Key(c.Stack, c.Resource, actor.Place)] = true
 		}
 	}
 	maps.DeleteFunc(r.Ledgers, func(key string, l ledger.Ledger) bool {

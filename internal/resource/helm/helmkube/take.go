@@ -124,12 +124,7 @@ func (u update) bid(ctx context.Context, target *resource.Info, record claim.Rec
 
 // inOwnStack reports whether a resource of the event's stack is known to hold a release, given as NAMESPACE/NAME.
 func (c *Client) inOwnStack(ctx context.Context, release string) bool {
-	namespace, name, _ := strings.Cut(release, "/")
-	secret, _ := c.release.Client.Get(ctx, Secrets.Ref(namespace, claim.ReleaseSecret+name))
-	if secret == nil {
-		return false
-	}
-	record, _ := claim.Parse(secret.GetAnnotations()[claim.ReleaseAnnotation])
+	record, _ := holding.ReleaseRecord(ctx, c.release.Client, release)
 	return record.Claims.InStack(c.Actor.StackID)
 }
 
