@@ -11,10 +11,10 @@ import (
 
 const (
 	// The watch gets ready at the first share of MemorySize, the collector works harder from the second, and work ends at
-	// the third. The rest is for the program's own pages, and for what is allocated between two looks.
+	// the third. Only the third counts the program's own pages. The rest is for what is filled between two looks.
 	readyPercent   = 20
 	collectPercent = 65
-	giveUpPercent  = 80
+	giveUpPercent  = 85
 	lookEvery      = 5 * time.Millisecond
 )
 
@@ -38,38 +38,40 @@ func (m memory) watch(h handover, at *atomic.Int32) (stop func()) {
 	if m == 0 {
 		return func() {}
 	}
+	var stopped atomic.Int32
 	done, ended := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(ended)
-		// These count a large block from its allocation, before it is filled.
-		samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-		ticker := time.NewTicker(lookEvery)
-		defer ticker.Stop()
-		passes := func(percent int64) bool {
-			for {
-				select {
-				case <-done:
-					return false
-				case <-ticker.C:
-				}
-				if metrics.Read(samples); int64(samples[0].Value.Uint64()-samples[1].Value.Uint64()) > m.share(percent) {
-					return true
-				}
-			}
-		}
-		if !passes(readyPercent) {
+		if !allocates(m.share(readyPercent), done) {
 			return
 		}
 		// Near the limit an allocation waits for the collector, and that for the very copy which uses up the memory.
 		successor := prepareSuccessor(h)
 		defer successor.dismiss()
-		if passes(giveUpPercent) {
-			successor.start(stage(at.Load()))
-		}
+		successor.startAbove(m.share(giveUpPercent), at, &stopped)
 	}()
 	return func() {
+		stopped.Store(1)
 		close(done)
 		<-ended
+	}
+}
+
+// allocates waits until Go holds more than so many bytes, and reports whether that came before done.
+func allocates(bytes int64, done <-chan struct{}) bool {
+	// These count a large block from its allocation, before it is filled.
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	ticker := time.NewTicker(lookEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-done:
+			return false
+		case <-ticker.C:
+		}
+		if metrics.Read(samples); int64(samples[0].Value.Uint64()-samples[1].Value.Uint64()) > bytes {
+			return true
+		}
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"github.com/aws/aws-lambda-go/lambda/messages"
 	"github.com/aws/aws-lambda-go/lambdacontext"
@@ -95,15 +94,6 @@ func prepareSuccessor(h handover) successor {
 	s.env, _ = syscall.SlicePtrFromStrings(os.Environ())
 	s.env = slices.Insert(s.env, 0, &variable[0])
 	return s
-}
-
-// start does not return.
-func (s successor) start(exhausted stage) {
-	if *s.stage += byte(exhausted); s.err == nil {
-		_, _, s.err = syscall.RawSyscall(syscall.SYS_EXECVE,
-			uintptr(unsafe.Pointer(s.self)), uintptr(unsafe.Pointer(&s.args[0])), uintptr(unsafe.Pointer(&s.env[0])))
-	}
-	giveUp(s.err)
 }
 
 func (s successor) dismiss() { _ = os.Remove(s.file) }
